@@ -1,0 +1,39 @@
+"""Where training runs, and who hears about it. Nothing here changes a result."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Protocol
+
+import torch
+
+from ..config import Config
+
+
+class Epoch(Config):
+    stage: str
+    epoch: int  # from 1
+    epochs: int
+    seconds: float
+    metrics: dict[str, float]
+
+
+class Checkpoints(Protocol):
+    """Keeps the newest checkpoint of each stage. `load` gives whole bytes or nothing."""
+
+    def load(self, stage: str) -> bytes | None: ...
+
+    def save(self, stage: str, content: bytes) -> None: ...
+
+
+def best_device() -> torch.device:
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+@dataclass
+class Session:
+    device: torch.device = field(default_factory=best_device)
+    checkpoints: Checkpoints | None = None
+    checkpoint_seconds: float = 5
+    on_epoch: Callable[[Epoch], None] | None = None
+    history: list[Epoch] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
