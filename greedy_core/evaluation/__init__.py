@@ -1,0 +1,1 @@
+"""How good a model is, and whether pretraining made it so."""

@@ -1,0 +1,117 @@
+"""A model's scores on rows that arrive in batches, in bounded memory."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..data.dataset import Dataset
+from ..data.prepare import Prepared
+from ..data.target import Target
+from ..labels import Labels
+from ..model import Model
+
+AUC_CELLS = 4_000_000  # AUC is exact up to this many rows × classes, and from a random sample of the rows beyond
+
+
+@torch.no_grad()
+def evaluate(model: Model, batches: Iterable[tuple[Tensor, Labels | None]]) -> dict[str, float]:
+    """The task's metrics on the labelled rows, and the squared reconstruction error per row on all of them.
+
+    A metric that these rows leave undefined, such as AUC with one class, is left out.
+    """
+    rows, squares = 0, 0.0
+    tally: _Classification | _Regression | None = None
+    for features, labels in batches:
+        rows += len(features)
+        squares += (model.network.reconstruct(features).cpu() - features).square().sum(dtype=torch.float64).item()
+        if labels is not None and len(known := labels.known) and model.tuned and model.tuned.predicts and model.target:
+            tally = tally or (_Classification(labels.classes) if labels.classes else _Regression(model.target))
+            tally.add(model.tuned.predict(features[known]).cpu().numpy(), labels.values[known].numpy())
+    return {**(tally.metrics() if tally else {}), "reconstruction_error": squares / rows} if rows else {}
+
+
+def test_metrics(model: Model, prepared: Prepared) -> dict[str, float]:
+    """`evaluate` on the test rows, each name prefixed with `test_`; empty when nothing was held out."""
+    if prepared.test is None:
+        return {}
+    metrics = evaluate(model, labelled_batches(prepared.test, prepared.test_labels))
+    return {f"test_{name}": value for name, value in metrics.items()}
+
+
+def labelled_batches(data: Dataset, labels: Labels | None) -> Iterator[tuple[Tensor, Labels | None]]:
+    start = 0
+    for chunk in data.chunks():
+        yield chunk, None if labels is None else labels.subset(torch.arange(start, start + len(chunk)))
+        start += len(chunk)
+
+
+def in_units(target: Target, values: np.ndarray) -> np.ndarray:
+    """Standardised values of a regression target, as [rows] in the user's units."""
+    return target.decode(values.reshape(-1, 1).astype(np.float64))["prediction"].to_numpy(np.float64)
+
+
+class _Classification:
+    def __init__(self, classes: int) -> None:
+        self.classes = classes
+        # The extra slot is for classes that training never saw, which are always wrong.
+        self.rows, self.right = np.zeros(classes + 1), np.zeros(classes + 1)
+        self.log_loss = 0.0
+        self.random, self.share = np.random.default_rng(0), 1.0
+        self.sample: list[np.ndarray] = []  # rows of: a random key, the class, the probabilities
+
+    def add(self, probabilities: np.ndarray, values: np.ndarray) -> None:
+        seen = (values >= 0) & (values < self.classes)
+        truth = np.where(seen, values, self.classes).astype(int)
+        self.rows += np.bincount(truth, minlength=self.classes + 1)
+        self.right += np.bincount(truth, probabilities.argmax(1) == truth, self.classes + 1)
+        of_truth = probabilities[np.arange(len(truth)), truth % self.classes] * seen
+        self.log_loss -= np.log(of_truth.clip(np.finfo(np.float32).eps)).sum(dtype=np.float64)
+
+        block = np.column_stack([self.random.random(len(truth)), truth, probabilities]).astype(np.float32)
+        self.sample.append(block[block[:, 0] <= self.share])
+        while sum(map(len, self.sample)) * self.classes > AUC_CELLS:
+            self.share /= 2
+            self.sample = [kept[kept[:, 0] <= self.share] for kept in self.sample]
+
+    def metrics(self) -> dict[str, float]:
+        rows, present = self.rows.sum(), self.rows > 0
+        metrics = {
+            "error": (rows - self.right.sum()) / rows,
+            "balanced_accuracy": (self.right[present] / self.rows[present]).mean(),
+            "log_loss": self.log_loss / rows,
+        }
+        sample = np.concatenate(self.sample)
+        truth, scores = sample[:, 1].astype(int), sample[:, 2:]
+        if len(found := np.unique(truth)) > 1:
+            metrics["auc"] = np.mean([_auc(scores[:, k], truth == k) for k in found if k < self.classes])
+        return {name: float(value) for name, value in metrics.items()}
+
+
+def _auc(scores: np.ndarray, positive: np.ndarray) -> float:
+    """The chance that a positive row outscores a negative one, with ties counted as half."""
+    negatives = np.sort(scores[~positive])
+    below, not_above = (negatives.searchsorted(scores[positive], side) for side in ("left", "right"))
+    return (below + not_above).mean() / (2 * len(negatives))
+
+
+class _Regression:
+    def __init__(self, target: Target) -> None:
+        self.target = target
+        self.rows, self.mean, self.spread, self.squares = 0, 0.0, 0.0, 0.0
+
+    def add(self, outputs: np.ndarray, values: np.ndarray) -> None:
+        truth = in_units(self.target, values)
+        self.squares += np.square(in_units(self.target, outputs) - truth).sum()
+        # Chan's update: the plain sum of squares cancels badly when the mean is far from zero.
+        shift, share = truth.mean() - self.mean, len(truth) / (self.rows + len(truth))
+        self.spread += truth.var() * len(truth) + shift**2 * self.rows * share
+        self.mean += shift * share
+        self.rows += len(truth)
+
+    def metrics(self) -> dict[str, float]:
+        metrics = {"rmse": float(self.squares / self.rows) ** 0.5}
+        if self.spread / self.rows > (1e-12 * self.mean) ** 2:
+            metrics["r2"] = float(1 - self.squares / self.spread)
+        return metrics

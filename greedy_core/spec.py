@@ -1,0 +1,159 @@
+"""The spec: the one document that drives the command, the Python API and the deployments."""
+
+import difflib
+import re
+import reprlib
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any, get_args
+
+from pydantic import Field, ValidationError, field_validator
+from pydantic_core import ErrorDetails
+
+from .config import Config
+from .data.spec import DataSpec
+from .document import Document, apply_overrides, check_size, read_document
+from .errors import InputError
+from .finetune import TunerSpec
+from .learners import LayerSpec
+
+__all__ = ["Spec", "apply_overrides", "kinds", "load_spec", "parse_spec"]
+
+MAX_LAYERS = 16
+MAX_NAME = 64
+MAX_FAULTS_SHOWN = 5
+
+
+class Spec(Config):
+    """What to train, and on which data."""
+
+    name: str = Field(coerce_numbers_to_str=True)
+    seed: int = Field(0, ge=0, lt=2**32)
+    data: DataSpec
+    layers: tuple[LayerSpec, ...]
+    finetune: TunerSpec | None = None
+
+    @field_validator("name")
+    @classmethod
+    def _is_safe_everywhere(cls, name: str) -> str:
+        # It becomes part of paths, of deployment names and of NAME/VERSION and NAME@ALIAS.
+        if len(name) > MAX_NAME or not re.fullmatch(r"\w[\w-]*(\.[\w-]+)*", name):
+            example = re.sub(r"\W+", "-", name)[:MAX_NAME].strip("-") or "churn"
+            raise ValueError(
+                f"{reprlib.repr(name)} can't name a model. "
+                f'Use up to {MAX_NAME} letters, digits, "-", "_" and inner dots, such as "{example}"'
+            )
+        return name
+
+    @field_validator("layers", mode="before")
+    @classmethod
+    def _is_a_stack(cls, layers: object) -> object:
+        if not isinstance(layers, list | tuple) or not layers:
+            raise ValueError("must be a list of one or more layers, such as [{kind: rbm, units: 500}]")
+        if len(layers) > MAX_LAYERS:
+            raise ValueError(f"there are {len(layers):,}, and the limit is {MAX_LAYERS}. Use fewer")
+        return layers
+
+
+def load_spec(path: str | Path, overrides: Sequence[str] = ()) -> Spec:
+    """Reads a spec file. A relative `data.root` starts at the file's folder, or, in an override, at the working one."""
+    path = Path(path).expanduser()
+    folder = path.absolute().parent
+    document = apply_overrides(_rooted(read_document(path), folder, folder), overrides)
+    return parse_spec(_rooted(document, Path.cwd(), folder))
+
+
+def parse_spec(document: Document) -> Spec:
+    """Validates a spec, with one message for all that is wrong with it."""
+    check_size(document)
+    try:
+        return Spec.model_validate(document)
+    except ValidationError as error:
+        raise InputError(_explain(error.errors())) from None
+
+
+def kinds(union: Any) -> dict[str, type[Config]]:
+    """The settings classes of `LayerSpec` or `TunerSpec`, by kind."""
+    return {get_args(member.model_fields["kind"].annotation)[0]: member for member in _sections(union)}
+
+
+def _rooted(document: Document, base: Path, default: Path) -> Document:
+    data = document.get("data")
+    if not isinstance(data, dict):
+        return document
+    root = data.get("root")
+    if root is None:
+        root = str(default.resolve())
+    elif isinstance(root, str | int) and "://" not in str(root):
+        root = str((base / Path(str(root)).expanduser()).resolve())
+    return {**document, "data": {**data, "root": root}}
+
+
+def _sections(annotation: Any) -> list[type[Config]]:
+    if isinstance(annotation, type) and issubclass(annotation, Config):
+        return [annotation]
+    return [section for argument in get_args(annotation) for section in _sections(argument)]
+
+
+def _follow(location: Sequence[int | str]) -> tuple[str, list[type[Config]]]:
+    """Pydantic's location as the user would write it after `--set`, and the classes that may stand there."""
+    steps: list[int | str] = []
+    sections: list[type[Config]] = [Spec]
+    for step in location:
+        if len(sections) > 1 and isinstance(step, str):  # not a key, but the kind that pydantic chose
+            sections = [section for section in sections if step in kinds(section)]
+            continue
+        steps.append(step)
+        if sections and isinstance(step, str):
+            field = sections[0].model_fields.get(step)
+            sections = _sections(field.annotation) if field else []
+    return ".".join(map(str, steps)) or "The spec", sections
+
+
+def _explain(faults: list[ErrorDetails]) -> str:
+    # A misspelt key also leaves the real one missing, which is no second fault.
+    misspelt = {fault["loc"][:-1] for fault in faults if fault["type"] == "extra_forbidden"}
+    faults = [fault for fault in faults if fault["type"] != "missing" or fault["loc"][:-1] not in misspelt]
+    lines = [_describe(fault) for fault in faults[:MAX_FAULTS_SHOWN]]
+    if len(faults) > MAX_FAULTS_SHOWN:
+        lines.append(f"And {len(faults) - MAX_FAULTS_SHOWN:,} more.")
+    return "\n".join(lines)
+
+
+def _describe(fault: ErrorDetails) -> str:
+    place, sections = _follow(fault["loc"])
+    given = fault["input"]
+    match fault["type"]:
+        case "extra_forbidden":
+            (section,) = _follow(fault["loc"][:-1])[1]
+            return f"{place}: unknown key. {_nearest(fault['loc'][-1], section.model_fields, 'keys')}"
+        case "missing":
+            return f"{place} is missing. Add it to the spec."
+        case "union_tag_invalid":
+            valid = [kind for section in sections for kind in kinds(section)]
+            return (
+                f"{place}.kind: unknown kind {reprlib.repr(given['kind'])}. {_nearest(given['kind'], valid, 'kinds')}"
+            )
+        case "union_tag_not_found":
+            valid = [kind for section in sections for kind in kinds(section)]
+            typos = difflib.get_close_matches("kind", [str(key) for key in given], n=1)
+            found = f' (there is "{typos[0]}")' if typos else ""
+            return f"{place}.kind is missing{found}. Set kind to one of: {', '.join(valid)}."
+        case "model_type" | "model_attributes_type":
+            keys = "kind" if len(sections) > 1 else ", ".join(sections[0].model_fields)
+            return f"{place}: {reprlib.repr(given)} must be a mapping, as in {{key: value}}, that sets {keys}."
+        case "value_error":
+            return f"{place}: {str(fault['ctx']['error']).rstrip('.')}."
+        case "string_type":
+            return f"{place}: {reprlib.repr(given)} should be text. Put it in quotes."
+        case "less_than_equal":
+            return f"{place}: {reprlib.repr(given)} is over the limit. Use {fault['ctx']['le']:,} or less."
+        case _:
+            return f"{place}: {fault['msg'].replace('Input should', 'should', 1)}, not {reprlib.repr(given)}."
+
+
+def _nearest(word: object, valid: Iterable[str], noun: str) -> str:
+    options = list(valid)
+    close = difflib.get_close_matches(str(word)[:100].lower(), options, n=1, cutoff=0.5)
+    guess = f'Did you mean "{close[0]}"? ' if close else ""
+    return f"{guess}The {noun} here are: {', '.join(options)}."
