@@ -1,0 +1,1 @@
+"""Settings, the blob store, and MLflow's tracking and registry."""

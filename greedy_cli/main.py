@@ -1,0 +1,54 @@
+"""The `greedy` command. Commands import what they need when they run, so that `--help` is instant."""
+
+import json
+import os
+import sys
+from collections.abc import Sequence
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from greedy_core.errors import InputError
+from greedy_infra.retry import ServiceError
+
+from . import registry, train, use
+from .progress import showing_progress
+
+app = typer.Typer(
+    help="Greedy layer-wise pretraining: train a stack one layer at a time, fine-tune it, and register it.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for commands in (train, use, registry):
+    app.add_typer(commands.app)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(version("greedy-pretrain"))
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    """Options that come before a command."""
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Exit 0 on success, 2 on bad input and 1 on anything else."""
+    arguments = sys.argv[1:] if arguments is None else list(arguments)
+    # Prefect's own log goes to its server. On the console it would repeat each error, with a traceback.
+    os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
+    try:
+        with showing_progress():
+            app(arguments, prog_name="greedy")
+    except (InputError, ServiceError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        if "--json" in arguments:
+            print(json.dumps({"error": str(error)}))
+        sys.exit(2 if isinstance(error, InputError) else 1)

@@ -1,0 +1,77 @@
+"""Shows the "greedy" logger on stderr: bars with the time left on a terminal, plain lines elsewhere."""
+
+import logging
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TextColumn
+
+
+class _Lines(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        print(_text(record), file=sys.stderr, flush=True)
+
+
+class _Bars(logging.Handler):
+    """A record that carries an `epoch` moves its stage's bar."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.stages: dict[str, TaskID] = {}
+        self.bars = Progress(
+            TextColumn("{task.description}", markup=False),
+            BarColumn(),
+            MofNCompleteColumn(),
+            TextColumn("{task.fields[detail]}", markup=False),
+            console=Console(stderr=True),
+            auto_refresh=False,  # a refresh thread would take time from training
+            redirect_stdout=False,
+        )
+
+    def emit(self, record: logging.LogRecord) -> None:
+        epoch = getattr(record, "epoch", None)
+        if epoch is None:
+            self.finish()
+            self.bars.console.print(_text(record), markup=False, highlight=False, emoji=False, soft_wrap=True)
+            return
+        if epoch.stage not in self.stages:
+            self.bars.start()
+            self.stages[epoch.stage] = self.bars.add_task(epoch.stage, total=epoch.epochs, detail="")
+        left = timedelta(seconds=round(epoch.seconds * (epoch.epochs - epoch.epoch)))
+        figures = [f"{name} {value:.4g}" for name, value in epoch.metrics.items()][:1]
+        detail = "  ".join([f"{left} left", *figures])
+        self.bars.update(self.stages[epoch.stage], completed=epoch.epoch, detail=detail, refresh=True)
+        if epoch.epoch == epoch.epochs:
+            self.finish()
+
+    def finish(self) -> None:
+        """Leave the bars as they stand, so that what follows prints below them."""
+        if self.stages:
+            self.bars.stop()
+        while self.stages:
+            self.bars.remove_task(self.stages.popitem()[1])
+
+    def close(self) -> None:
+        self.finish()
+        super().close()
+
+
+def _text(record: logging.LogRecord) -> str:
+    return ("warning: " if record.levelno >= logging.WARNING else "") + record.getMessage()
+
+
+@contextmanager
+def showing_progress() -> Iterator[None]:
+    logger, handler = logging.getLogger("greedy"), _Bars() if sys.stderr.isatty() else _Lines()
+    logger.setLevel(logging.INFO)
+    logger.addHandler(handler)
+    logger.propagate = False
+    try:
+        yield
+    finally:
+        logger.propagate = True
+        logger.removeHandler(handler)
+        handler.close()

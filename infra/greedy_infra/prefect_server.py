@@ -1,0 +1,85 @@
+"""The temporary Prefect server of embedded mode.
+
+Prefect's own would outlive a command that is killed, ask for no password, and race another command's migration.
+"""
+
+import atexit
+import os
+import secrets
+import socket
+import subprocess
+import sys
+import threading
+from functools import cache
+from pathlib import Path
+
+import httpx
+from filelock import FileLock
+
+from .retry import ServiceError
+
+_SERVER_SETTINGS = {
+    "PREFECT_SERVER_DATABASE_MIGRATE_ON_START": "false",
+    "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": "false",
+    "PREFECT_SERVER_DATABASE_TIMEOUT": "60",
+    "PREFECT_SERVER_UI_ENABLED": "false",
+    # Runs' tasks are written in batches, and a short command must not end before its batch does.
+    "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_FLUSH_INTERVAL": "0.5",
+}
+
+
+class TemporaryServer:
+    """Starts at once and ends with this process. Its database stays in `home`."""
+
+    def __init__(self, home: Path) -> None:
+        self.password, self.log = f"greedy:{secrets.token_hex(16)}", home / "server.log"
+        inherited = {name: value for name, value in os.environ.items() if not name.startswith("PREFECT_API_")}
+        own = {"PREFECT_HOME": str(home), "PREFECT_SERVER_API_AUTH_STRING": self.password}
+        # Bound here and handed over, so no one can take the port, and early requests wait in its queue.
+        with socket.create_server(("127.0.0.1", 0)) as listener, self.log.open("ab") as log:
+            self.url = f"http://127.0.0.1:{listener.getsockname()[1]}/api"
+            self.process = subprocess.Popen(
+                [sys.executable, "-P", "-m", __name__, str(listener.fileno())],
+                env=inherited | _SERVER_SETTINGS | own,
+                pass_fds=[listener.fileno()],
+                stdin=subprocess.PIPE,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,  # Ctrl-C reaches only the command, which can then record how it ended
+            )
+        atexit.register(self.stop)
+
+    def wait(self) -> None:
+        try:
+            httpx.get(f"{self.url}/health", timeout=300, trust_env=False).raise_for_status()
+        except httpx.HTTPError:
+            raise ServiceError(f"The temporary Prefect server didn't start.\nIts log is {self.log}.") from None
+
+    def stop(self) -> None:
+        """Ask it to finish its writes and go, without waiting for that."""
+        if self.process.stdin:
+            self.process.stdin.close()
+
+
+temporary_server = cache(TemporaryServer)
+
+
+def _serve(descriptor: int) -> None:
+    def watch_parent() -> None:
+        sys.stdin.read()  # returns when the parent closes the pipe, or dies
+        threading.Event().wait(0.6)
+        os._exit(0)  # SQLite's journal makes this safe, and a graceful stop takes seconds
+
+    threading.Thread(target=watch_parent, daemon=True).start()
+    import uvicorn
+    from prefect.server.api.server import create_app
+    from prefect.server.database.alembic_commands import alembic_upgrade
+
+    with FileLock(Path(os.environ["PREFECT_HOME"], "migration.lock")):
+        alembic_upgrade()
+    app = create_app(ephemeral=True, final=True)
+    uvicorn.Server(uvicorn.Config(app, log_level="error")).run([socket.socket(fileno=descriptor)])
+
+
+if __name__ == "__main__":
+    _serve(int(sys.argv[1]))

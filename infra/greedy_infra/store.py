@@ -1,0 +1,204 @@
+"""A content-addressed store over a bucket: what is read is what was written, or it is refused."""
+
+import atexit
+import hashlib
+import json
+import shutil
+import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any, ClassVar, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from .bucket import FolderBucket, open_bucket
+from .retry import ServiceError
+from .settings import Settings, load_settings
+
+FORMAT = 1
+
+
+class Damaged(RuntimeError):
+    """Something that a manifest names is missing, or isn't what was written."""
+
+
+class Stored(BaseModel, frozen=True):
+    """Unknown keys are ignored, so that a later release can add to a format without a new version."""
+
+
+class Blob(Stored, frozen=True):
+    digest: str  # SHA-256
+    suffix: str = ""
+
+    @property
+    def key(self) -> str:
+        return f"blobs/{self.digest}{self.suffix}"
+
+
+class Tree(Stored, frozen=True):
+    """A folder, stored under the digest of its listing."""
+
+    files: dict[str, tuple[str, int]]  # path -> (SHA-256, size)
+
+    @property
+    def key(self) -> str:
+        return f"datasets/{digest_of(self.files)}"
+
+
+class Manifest(Stored, frozen=True):
+    """Says that a piece of work is done, and names what it made. Its key is the hash of the work's inputs."""
+
+    kind: ClassVar[str]
+    format: int = FORMAT
+
+
+M = TypeVar("M", bound=Manifest)
+
+
+def digest_of(document: Any) -> str:
+    """The SHA-256 of a JSON document, whatever the order of its keys."""
+    return hashlib.sha256(json.dumps(document, sort_keys=True, separators=(",", ":")).encode()).hexdigest()
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def tree_of(folder: Path) -> Tree:
+    paths = sorted(path for path in folder.rglob("*") if path.is_file())
+    return Tree(files={path.relative_to(folder).as_posix(): (file_digest(path), path.stat().st_size) for path in paths})
+
+
+class Store:
+    def __init__(self, settings: Settings) -> None:
+        self.settings, self.bucket = settings, open_bucket(settings.store_uri)
+        self._checked: set[tuple[Path, int, int]] = set()
+        self._fetching = threading.Lock()
+
+    def uri(self, item: Blob | Tree) -> str:
+        return self.bucket.uri(item.key)
+
+    def put(self, content: bytes, suffix: str = "") -> Blob:
+        blob = Blob(digest=hashlib.sha256(content).hexdigest(), suffix=suffix)
+        self.bucket.write(blob.key, content)  # even if it is there: that is how a damaged one is mended
+        return blob
+
+    def get(self, blob: Blob) -> bytes:
+        with suppress(FileNotFoundError):
+            content = self.bucket.read(blob.key)
+            if hashlib.sha256(content).hexdigest() == blob.digest:
+                return content
+        raise Damaged(f"{self.uri(blob)} is missing or damaged")
+
+    def put_tree(self, folder: Path) -> Tree:
+        """Store a folder, and use it up."""
+        tree = tree_of(folder)
+        for name in tree.files:
+            local = self._local(tree) / name
+            if not isinstance(self.bucket, FolderBucket):
+                self.bucket.upload(f"{tree.key}/{name}", folder / name)
+            local.parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).replace(local)
+            self._checked.add(_identity(local))
+        return tree
+
+    def get_tree(self, tree: Tree) -> Path:
+        """A local folder to read, with every file checked."""
+        folder = self._local(tree)
+        with self._fetching:
+            for name, (digest, _) in tree.files.items():
+                key, path = f"{tree.key}/{name}", folder / name
+                with suppress(FileNotFoundError):
+                    if path.exists() and _identity(path) in self._checked:
+                        continue
+                    if not isinstance(self.bucket, FolderBucket):
+                        self.bucket.download(key, path)
+                    if file_digest(path) == digest:
+                        self._checked.add(_identity(path))
+                        continue
+                    self.bucket.delete(key)  # so that `has` sees it from any machine
+                raise Damaged(f"{self.bucket.uri(key)} is missing or damaged")
+        return folder
+
+    def has(self, item: Blob | Tree) -> bool:
+        """Whether it is whole. A tree in S3 is judged by its listing, and is checked in full by whoever reads it."""
+        try:
+            if isinstance(item, Blob):
+                self.get(item)
+            elif isinstance(self.bucket, FolderBucket):
+                self.get_tree(item)
+            else:
+                sizes = {entry.key: entry.size for entry in self.bucket.entries(item.key)}
+                return all(sizes.get(f"{item.key}/{name}") == size for name, (_, size) in item.files.items())
+        except Damaged:
+            return False
+        return True
+
+    def find(self, kind: type[M], key: str) -> M | None:
+        """The manifest under this key. One that can't be read counts as none."""
+        try:
+            document = json.loads(self.bucket.read(_manifest_key(kind, key)))
+            if document["format"] > FORMAT:
+                raise ServiceError(f"{self.bucket.root} was written by a newer release.\nUpgrade greedy-pretrain.")
+            return kind.model_validate(document)
+        except (FileNotFoundError, ValueError, KeyError, TypeError, ValidationError):
+            return None
+
+    def commit(self, key: str, manifest: M) -> M:
+        """Write the manifest unless there is one, and return whichever stands.
+
+        The manifest goes last: a reader that finds it can trust that every blob that it names was written.
+        """
+        if self.bucket.create(_manifest_key(type(manifest), key), manifest.model_dump_json().encode()):
+            return manifest
+        return self.find(type(manifest), key) or self.replace(key, manifest)
+
+    def replace(self, key: str, manifest: M) -> M:
+        self.bucket.write(_manifest_key(type(manifest), key), manifest.model_dump_json().encode())
+        return manifest
+
+    def forget(self, kind: type[Manifest], key: str) -> None:
+        self.bucket.delete(_manifest_key(kind, key))
+
+    @contextmanager
+    def scratch(self) -> Iterator[Path]:
+        """A temporary folder, on the disk that `put_tree` moves files to."""
+        with tempfile.TemporaryDirectory(dir=self._workspace) as folder:
+            yield Path(folder)
+
+    def _local(self, tree: Tree) -> Path:
+        return (self.bucket.folder if isinstance(self.bucket, FolderBucket) else self._workspace) / tree.key
+
+    @cached_property
+    def _workspace(self) -> Path:
+        """This process's own folder, which also holds its copies of trees from S3."""
+        parent = (
+            self.bucket.folder / "staging" if isinstance(self.bucket, FolderBucket) else self.settings.folder("tmp")
+        )
+        if not self.settings.store:
+            self.settings.folder()
+        parent.mkdir(parents=True, exist_ok=True)
+        workspace = Path(tempfile.mkdtemp(dir=parent))
+        atexit.register(shutil.rmtree, workspace, ignore_errors=True)
+        return workspace
+
+
+def open_store() -> Store:
+    """The store that the settings name."""
+    return _store(load_settings())
+
+
+_store = cache(Store)
+
+
+def _manifest_key(kind: type[Manifest], key: str) -> str:
+    return f"manifests/{kind.kind}/{key}.json"
+
+
+def _identity(path: Path) -> tuple[Path, int, int]:
+    status = path.stat()
+    return path, status.st_size, status.st_ctime_ns
