@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 
+import torch
 from torch import Tensor
+from torch.nn.functional import cross_entropy, one_hot
 
 
 @dataclass(frozen=True)
@@ -23,3 +25,22 @@ class Labels:
 
     def subset(self, rows: Tensor) -> "Labels":
         return Labels(self.values[rows], self.classes)
+
+    def to(self, device: torch.device) -> "Labels":
+        return Labels(self.values.to(device), self.classes)
+
+    @property
+    def targets(self) -> Tensor:
+        """What a perfect prediction would be, as [rows, outputs]. Every row must have a label."""
+        return one_hot(self.values.long(), self.classes).float() if self.classes else self.values[:, None]
+
+    def loss(self, outputs: Tensor) -> Tensor:
+        """Cross-entropy or half the squared error, as [rows]. Its gradient is prediction(outputs) − targets."""
+        if self.classes:
+            return cross_entropy(outputs.float(), self.values.long(), reduction="none")
+        return (outputs[:, 0] - self.values).square() / 2
+
+
+def prediction(outputs: Tensor, classes: int | None) -> Tensor:
+    """A head's outputs as probabilities, or as they are for regression."""
+    return outputs.softmax(dim=1) if classes else outputs

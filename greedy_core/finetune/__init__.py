@@ -1,0 +1,35 @@
+"""The fine-tuners, T."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from ..data.dataset import Dataset
+from ..labels import Labels
+from ..stack import Stack
+from ..training.session import Session
+from .autoencoder import UnrolledSettings
+from .backprop import BackpropSettings
+from .base import Tuned, TunerSettings
+from .knn import KNNSettings
+from .linear import LinearSettings
+
+TunerSpec = Annotated[
+    BackpropSettings | LinearSettings | KNNSettings | UnrolledSettings,
+    Field(discriminator="kind"),
+]
+
+
+def fine_tune(
+    settings: TunerSettings,
+    stack: Stack,
+    data: Dataset,
+    labels: Labels | None,
+    *,
+    seed: int,
+    session: Session | None = None,
+) -> Tuned:
+    """f ← T(f, X, Y), on the raw X and through all layers."""
+    settings.adapt([layer.settings for layer in stack.layers])  # only to refuse: the layers stay as they are
+    settings.check(labels)
+    return settings.fit(stack, data, labels, seed=seed, session=session or Session())

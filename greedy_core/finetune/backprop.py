@@ -1,0 +1,44 @@
+"""Backpropagation through the whole stack and a new head."""
+
+from typing import Literal
+
+from pydantic import Field
+from torch import Tensor
+
+from ..data.dataset import Dataset
+from ..labels import Labels, prediction
+from ..stack import Stack
+from ..training.chain import Dense, Link, link_tensors
+from ..training.session import Session
+from .base import Tuned, TunerSettings
+from .supervision import Supervision, new_head, supervise
+
+
+class Network(Tuned):
+    """A dense head on the stack. Its weights are named as one more layer."""
+
+    def predict(self, features: Tensor) -> Tensor:
+        head = Dense(link_tensors(self.weights, len(self.stack.layers)))
+        return prediction(head.encode(self.encode(features)), self.classes)
+
+
+class BackpropSettings(Supervision, TunerSettings):
+    kind: Literal["backprop"]
+    dropout: float | None = Field(None, ge=0, lt=1)  # default: 0.2, or none in a network too narrow to spare units
+    input_dropout: float | None = Field(None, ge=0, lt=1)  # default: 0.2 for images, else none
+    weight_decay: float = Field(0.01, ge=0, le=1000)
+
+    def fit(self, stack: Stack, data: Dataset, labels: Labels | None, *, seed: int, session: Session) -> Tuned:
+        assert labels is not None
+        widths = [layer.settings.units for layer in stack.layers]
+        settings = self.sized(len(labels.known), adam=0.003, sgd=0.02)
+        dropout = (
+            0.2 * bool(data.layout.image) if self.input_dropout is None else self.input_dropout,
+            0.2 * (min(widths) >= 32) if self.dropout is None else self.dropout,
+        )
+        links: list[Link] = [*stack.layers, new_head(widths[-1], labels.outputs, seed)]
+        weights = supervise(links, data, labels, settings, dropout=dropout, seed=seed, session=session)
+        return self.restore(stack, labels.classes, weights)
+
+    def restore(self, stack: Stack, classes: int | None, tensors: dict[str, Tensor]) -> Tuned:
+        return Network(self, stack, classes, tensors)

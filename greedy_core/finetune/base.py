@@ -1,0 +1,76 @@
+"""What every fine-tuner offers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from torch import Tensor
+
+from ..config import Config
+from ..data.dataset import Dataset
+from ..errors import InputError
+from ..labels import Labels
+from ..learners.base import LayerSettings
+from ..stack import Stack
+from ..training.session import Session
+
+
+class TunerSettings(Config, ABC):
+    """A spec's `finetune`."""
+
+    version: ClassVar[int] = 1  # raise it when the same settings would give other weights
+    needs_labels: ClassVar[bool] = True
+
+    kind: str
+
+    def adapt(self, layers: Sequence[LayerSettings]) -> list[LayerSettings]:
+        """The resolved layers to pretrain for this fine-tuner. InputError if it can't work on them."""
+        return list(layers)
+
+    def check(self, labels: Labels | None) -> None:
+        """Refuse labels that this fine-tuner can't learn from."""
+        if self.needs_labels and (labels is None or not len(labels.known)):
+            raise InputError(
+                f"finetune: `{self.kind}` needs labels, and no training row has one. "
+                "Set data.target or data.labels, or remove `finetune`."
+            )
+
+    @abstractmethod
+    def fit(self, stack: Stack, data: Dataset, labels: Labels | None, *, seed: int, session: Session) -> "Tuned":
+        """T(f, X, Y). It leaves `stack` as it is, and its result is on the CPU."""
+
+    @abstractmethod
+    def restore(self, stack: Stack, classes: int | None, tensors: dict[str, Tensor]) -> "Tuned":
+        """Rebuild what `fit` gave from the pretrained stack and its `tensors()`. No labels: `classes` is None."""
+
+
+@dataclass(frozen=True, eq=False)
+class Tuned:
+    """A fine-tuned network: its `weights`, over the pretrained `stack`."""
+
+    settings: Any  # a TunerSettings; each fine-tuner narrows it
+    stack: Stack
+    classes: int | None  # 0 for regression, None if it doesn't predict
+    weights: dict[str, Tensor]
+
+    @property
+    def predicts(self) -> bool:
+        return self.classes is not None
+
+    def tensors(self) -> dict[str, Tensor]:
+        return self.weights
+
+    def predict(self, features: Tensor) -> Tensor:
+        """Probabilities as [rows, classes], or standardised values as [rows, 1]."""
+        raise InputError(f"This model was fine-tuned with `{self.settings.kind}` and no labels, so it can't predict.")
+
+    def encode(self, features: Tensor, depth: int | None = None) -> Tensor:
+        """Weights named `<layer index>.<tensor>` replace the pretrained ones."""
+        return self.stack.with_tensors(self.weights).encode(features, depth)
+
+    def reconstruct(self, features: Tensor) -> Tensor:
+        return self.stack.reconstruct(features)
+
+    def anomaly(self, features: Tensor) -> Tensor:
+        return self.stack.anomaly(features)

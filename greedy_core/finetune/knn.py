@@ -1,0 +1,51 @@
+"""Nearest neighbours among the labelled rows, in the frozen features."""
+
+from typing import Literal
+
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from ..data.dataset import Dataset
+from ..errors import InputError
+from ..labels import Labels
+from ..stack import Stack
+from ..training.session import Session
+from .base import Tuned, TunerSettings
+
+MAX_ROWS = 100_000  # the model stores the features of each
+
+
+class Neighbours(Tuned):
+    def predict(self, features: Tensor) -> Tensor:
+        """The neighbours' labels, each weighted by the inverse of its distance."""
+        return torch.cat([self._vote(self.encode(part)) for part in features.split(256)])
+
+    def _vote(self, codes: Tensor) -> Tensor:
+        known = self.weights["features"]
+        nearest = torch.cdist(codes, known).topk(min(self.settings.neighbours, len(known)), largest=False).indices
+        # cdist's shortcut through a product is too coarse near zero for an inverse.
+        votes = 1 / ((codes[:, None] - known[nearest]).norm(dim=2) + 1e-3)
+        targets = Labels(self.weights["labels"][nearest].flatten(), self.classes or 0).targets.unflatten(0, votes.shape)
+        return (votes[:, :, None] * targets).sum(dim=1) / votes.sum(dim=1, keepdim=True)
+
+
+class KNNSettings(TunerSettings):
+    kind: Literal["knn"]
+    neighbours: int = Field(5, ge=1, le=1000)
+
+    def check(self, labels: Labels | None) -> None:
+        super().check(labels)
+        if labels and len(labels.known) > MAX_ROWS:
+            raise InputError(
+                f"finetune: `knn` keeps every labelled row, and {len(labels.known):,} pass its limit of {MAX_ROWS:,}. "
+                "Set data.label_budget, or use `linear` or `backprop`."
+            )
+
+    def fit(self, stack: Stack, data: Dataset, labels: Labels | None, *, seed: int, session: Session) -> Tuned:
+        assert labels is not None
+        features = torch.cat([stack.encode(chunk) for chunk in data.subset(labels.known).chunks()])
+        return self.restore(stack, labels.classes, {"features": features, "labels": labels.values[labels.known]})
+
+    def restore(self, stack: Stack, classes: int | None, tensors: dict[str, Tensor]) -> Tuned:
+        return Neighbours(self, stack, classes, tensors)

@@ -1,0 +1,143 @@
+"""Training a chain on labelled rows, with class weights and early stopping."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from ..data.dataset import Dataset
+from ..labels import Labels, prediction
+from ..learners.base import random_weight
+from ..training.chain import Chain, Dense, Link
+from ..training.loop import Step, train
+from ..training.optimiser import Training
+from ..training.random import Random, derive_seed
+from ..training.session import Session
+
+VALIDATION_ROWS = range(30, 5001)  # fewer can't choose an epoch, and more are better spent on training
+REFIT_BELOW = 10_000  # labels; with more, the validation rows add too little to pay for a second fit
+RARE = 0.2  # a class is rare below this fraction of an even share
+
+
+class Supervision(Training):
+    class_weights: Literal["rare", "balanced", "none"] = "rare"
+    validation_fraction: float = Field(0.15, ge=0, le=0.5)
+    patience: int | None = Field(None, ge=1)  # epochs without a better validation score; default: half of all
+    label_smoothing: float = Field(0, ge=0, lt=1)
+
+
+def new_head(inputs: int, outputs: int, seed: int) -> Dense:
+    """Small weights, so that the first steps don't wreck the pretrained layers."""
+    weight = random_weight(outputs, inputs, Random(derive_seed(seed, "head"))) / 10
+    return Dense({"weight": weight, "bias": torch.zeros(outputs)})
+
+
+def row_weights(labels: Labels, rule: str) -> Tensor:
+    """Each row's weight, averaging 1. `rare` lifts only rare classes, so that they are predicted at all."""
+    if not labels.classes or rule == "none":
+        return torch.ones_like(labels.values)
+    classes = labels.values.long()
+    share = classes.bincount(minlength=labels.classes)[classes] * labels.classes / len(classes)  # 1 when even
+    weights = 1 / share if rule == "balanced" else (RARE / share).clamp(min=1)
+    return weights / weights.mean()
+
+
+def split_validation(labels: Labels, fraction: float, seed: int) -> tuple[Tensor, Tensor]:
+    """The labelled rows to train on, and those to validate on: an even spread over the classes or values."""
+    known = labels.known
+    count = min(int(len(known) * fraction), VALIDATION_ROWS[-1])
+    if count not in VALIDATION_ROWS:
+        return known, known[:0]
+    shuffled = known[torch.randperm(len(known), generator=torch.Generator().manual_seed(derive_seed(seed, "split")))]
+    ordered = shuffled[labels.values[shuffled].argsort(stable=True)]
+    held = ordered[((torch.arange(count, dtype=torch.float64) + 0.5) * len(known) / count).long()]
+    return known[~torch.isin(known, held)], held.sort().values
+
+
+class SupervisedStep(Step):
+    def __init__(self, chain: Chain, labels: Labels, dropout: tuple[float, float], settings: Supervision) -> None:
+        self.chain, self.settings, self.dropout = chain, settings, dropout
+        self.labels = labels.to(chain.kernels.device)
+        self.row_weights = row_weights(self.labels, settings.class_weights)
+        self.batch_size = min(len(labels.values), settings.batch_size)
+        self.random, self.dtype, self.learning_rate = chain.kernels, chain.kernels.dtype, settings.learning_rate
+        self.state = chain.optimiser.state
+
+    def __call__(self, batch: Tensor, rows: Tensor, progress: float) -> Tensor | None:
+        labels, outputs = self.labels.subset(rows), self.chain.forward(batch, *self.dropout)
+        targets = labels.targets
+        if labels.classes and (smoothing := self.settings.label_smoothing):
+            targets = targets * (1 - smoothing) + smoothing / labels.classes
+        self.chain.backward((prediction(outputs, labels.classes) - targets) * self.row_weights[rows, None])
+        self.chain.optimiser.step(progress, scale=1 / self.batch_size)
+        return labels.loss(outputs).mean() if self.measure else None
+
+
+class ValidatedStep(SupervisedStep):
+    """Keeps the weights of the epoch with the lowest squared error of the predictions on the validation rows.
+
+    For classes that is the Brier score: smoother than the error, and unlike log loss not ruled by a few rows.
+    """
+
+    def validate_on(self, features: Tensor, labels: Labels) -> None:
+        self.held_features, self.held = features.to(self.random.device), labels.to(self.random.device)
+        self.best = {name: weight.clone() for name, weight in self.chain.weights.items()}
+        self.epoch, self.best_epoch, self.best_score = torch.tensor(0), torch.tensor(0), torch.tensor(torch.inf)
+        self.state |= {f"best/{name}": weight for name, weight in self.best.items()}
+        self.state |= {"epoch": self.epoch, "best_epoch": self.best_epoch, "best_score": self.best_score}
+
+    def end_epoch(self) -> dict[str, float]:
+        held = self.held
+        outputs = torch.cat([self.chain.forward(part) for part in self.held_features.split(1000)])
+        errors = (prediction(outputs, held.classes) - held.targets).square().sum(dim=1)
+        score = float((errors * row_weights(held, self.settings.class_weights)).mean())
+        self.epoch += 1
+        if score < self.best_score:
+            self.best_score.fill_(score)
+            self.best_epoch.copy_(self.epoch)
+            for name, weight in self.chain.weights.items():
+                self.best[name].copy_(weight)
+        metrics = {"validation_loss": float(held.loss(outputs).mean())}
+        if held.classes:
+            metrics["validation_error"] = float((outputs.argmax(dim=1) != held.values).float().mean())
+        return metrics
+
+    def finished(self) -> bool:
+        patience = self.settings.patience or max(10, (self.settings.epochs or 0) // 2)
+        return int(self.epoch - self.best_epoch) >= patience
+
+
+def supervise(
+    links: Sequence[Link],
+    data: Dataset,
+    labels: Labels,
+    settings: Supervision,
+    *,
+    dropout: tuple[float, float] = (0, 0),
+    seed: int,
+    session: Session,
+) -> dict[str, Tensor]:
+    """Train the links, the last of which is the head, with (input, hidden) `dropout`. Give their weights."""
+
+    def run(step: Step, rows: Tensor, stage: str, settings: Supervision) -> None:
+        epochs, batch_size = settings.epochs, settings.batch_size
+        train(step, data.subset(rows), stage=stage, epochs=epochs, batch_size=batch_size, seed=seed, session=session)
+
+    stage, known = "fine-tune", labels.known
+    fitting, held = split_validation(labels, settings.validation_fraction, seed)
+    if len(held):
+        chain = Chain(links, settings, len(fitting), session.device)
+        step = ValidatedStep(chain, labels.subset(fitting), dropout, settings)
+        step.validate_on(data.take(held), labels.subset(held))
+        run(step, fitting, stage, settings)
+        if len(known) >= REFIT_BELOW:
+            return {name: weight.cpu() for name, weight in step.best.items()}
+        # Under a cosine the rate averages half its peak, so an early best epoch takes up to twice as many to match.
+        best, planned = int(step.best_epoch), settings.epochs or 1
+        epochs = min(planned, 2 * best) if settings.schedule == "cosine" else best
+        stage, settings = "refit", settings.model_copy(update={"epochs": epochs})
+    chain = Chain(links, settings, len(known), session.device)
+    run(SupervisedStep(chain, labels.subset(known), dropout, settings), known, stage, settings)
+    return chain.trained()

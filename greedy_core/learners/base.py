@@ -1,0 +1,142 @@
+"""What every one-layer learner offers."""
+
+import json
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
+
+import safetensors.torch
+import torch
+from pydantic import Field
+from torch import Tensor
+from torch.nn.functional import linear
+
+from ..data.dataset import Dataset
+from ..data.layout import Layout
+from ..labels import Labels
+from ..training.kernels import ACTIVATIONS, Activation, Kernels
+from ..training.loop import Step
+from ..training.optimiser import Training
+from ..training.random import Random
+
+FORMAT = 1
+MAX_UNITS = 32_768
+
+
+class LayerSettings(Training, ABC):
+    """One entry of a spec's `layers`."""
+
+    version: ClassVar[int] = 1  # raise it when the same settings would give other weights
+    needs_labels: ClassVar[bool] = False
+
+    kind: str
+    units: int = Field(ge=1, le=MAX_UNITS)
+
+    @abstractmethod
+    def resolve(self, layout: Layout, rows: int) -> Self:
+        """These settings with every default filled in for that input. InputError if they don't suit it."""
+
+    @property
+    @abstractmethod
+    def bounded(self) -> bool:
+        """Whether the features lie in [0, 1]."""
+
+    @abstractmethod
+    def build(self, layout: Layout, tensors: dict[str, Tensor]) -> "Layer": ...
+
+    @abstractmethod
+    def initial(self, layout: Layout, sample: Tensor, random: Random, below: "Layer | None") -> "Layer":
+        """The untrained layer, given a sample of its input."""
+
+    def scratch(self, layout: Layout, sample: Tensor, random: Random) -> "Layer":
+        """The best start for training by backpropagation alone."""
+        return self.initial(layout, sample, random, None)
+
+    @property
+    def output_layout(self) -> Layout:
+        return Layout(bernoulli=self.units) if self.bounded else Layout(gaussian=self.units)
+
+
+@dataclass(frozen=True, eq=False)
+class Layer(ABC):
+    """A layer's maths. It holds no loop, log or file."""
+
+    settings: Any  # a LayerSettings; each learner narrows it
+    layout: Layout  # of the input
+    tensors: dict[str, Tensor]
+
+    @property
+    def weight(self) -> Tensor:
+        return self.tensors["weight"]  # [units, inputs]
+
+    @property
+    def bias(self) -> Tensor:
+        return self.tensors["bias"]  # [units]
+
+    @property
+    def visible_bias(self) -> Tensor:
+        return self.tensors["visible_bias"]  # [inputs]
+
+    @property
+    def decoder(self) -> Tensor:
+        return self.tensors.get("decoder", self.weight)  # [units, inputs]
+
+    @property
+    def output_layout(self) -> Layout:
+        return self.settings.output_layout
+
+    @property
+    @abstractmethod
+    def activation(self) -> Activation | None:
+        """The f for which encode(x) = f(x Wᵀ + b), or None where `encode` is something else."""
+
+    @abstractmethod
+    def step(self, kernels: Kernels, data: Dataset, labels: Labels | None) -> Step:
+        """The update that trains this layer's tensors in place."""
+
+    def hidden_input(self, visible: Tensor) -> Tensor:
+        return linear(visible, self.weight, self.bias)
+
+    def visible_input(self, hidden: Tensor) -> Tensor:
+        return hidden @ self.decoder + self.visible_bias
+
+    def encode(self, visible: Tensor) -> Tensor:
+        """The features: deterministic, differentiable, and each row's own."""
+        assert self.activation is not None
+        return ACTIVATIONS[self.activation](self.hidden_input(visible))
+
+    def upward(self, visible: Tensor, random: Random) -> Tensor:
+        """What the layer above trains on."""
+        return self.encode(visible)
+
+    def decode(self, hidden: Tensor) -> Tensor:
+        return self.layout.mean(self.visible_input(hidden))
+
+    def anomaly(self, visible: Tensor) -> Tensor:
+        """Higher for rows less like the training data, as [rows]."""
+        return (self.decode(self.encode(visible)) - visible).square().sum(dim=1)
+
+    def with_tensors(self, tensors: dict[str, Tensor]) -> Self:
+        return replace(self, tensors=self.tensors | tensors)
+
+    def to(self, device: torch.device | str) -> Self:
+        """A copy on that device."""
+        return self.with_tensors({name: tensor.to(device, copy=True) for name, tensor in self.tensors.items()})
+
+    def to_bytes(self) -> bytes:
+        description = {"format": FORMAT, "settings": self.settings.model_dump(), "layout": self.layout.model_dump()}
+        # One metadata key: safetensors writes several in any order, which would change the digest.
+        metadata = {"greedy": json.dumps(description, sort_keys=True)}
+        return safetensors.torch.save({name: t.cpu().contiguous() for name, t in self.tensors.items()}, metadata)
+
+
+def random_weight(units: int, inputs: int, random: Random) -> Tensor:
+    """Glorot's scale, which keeps signals and gradients about the same size."""
+    return random.normal((units, inputs)) * math.sqrt(2 / (units + inputs))
+
+
+def initial_tensors(weight: Tensor, layout: Layout, sample: Tensor) -> dict[str, Tensor]:
+    """Biases that centre each unit on the mean row, and decode to it."""
+    mean = sample.mean(dim=0)
+    return {"weight": weight, "bias": -weight @ mean, "visible_bias": layout.logits_of(mean)}

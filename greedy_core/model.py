@@ -1,0 +1,111 @@
+"""A whole model: preprocessing, the pretrained stack and any fine-tuning. It works on raw rows."""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+import safetensors.torch
+import torch
+from torch import Tensor
+
+from .config import Config
+from .data.dataset import CHUNK_ROWS
+from .data.preprocess import Preprocessor
+from .data.target import Target
+from .errors import InputError
+from .finetune import TunerSpec
+from .finetune.base import Tuned
+from .learners import load_layer
+from .stack import Stack
+
+if TYPE_CHECKING:
+    from .data.preprocess import Raw
+
+FORMAT = 1
+
+
+class _Description(Config):
+    format: int
+    layers: int
+    preprocessor: Preprocessor
+    target: Target | None
+    finetune: TunerSpec | None
+    classes: int | None
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    preprocessor: Preprocessor
+    stack: Stack
+    tuned: Tuned | None = None
+    target: Target | None = None
+
+    @property
+    def network(self) -> Tuned | Stack:
+        return self.tuned or self.stack
+
+    @property
+    def predicts(self) -> bool:
+        return self.tuned is not None and self.tuned.predicts
+
+    def predict(self, raw: "Raw") -> pd.DataFrame:
+        """The id, `prediction` and one `p_<class>` column per class, in the rows' order."""
+        if self.tuned is None or self.target is None or not self.predicts:
+            raise InputError(
+                "This model has not been fine-tuned on labels, so it can't predict. "
+                "Use `greedy embed` for its features, or `greedy finetune` with a spec that has labels."
+            )
+        return self._with_ids(raw, self.target.decode(self._apply(self.tuned.predict, raw)))
+
+    def embed(self, raw: "Raw", layer: int | None = None) -> pd.DataFrame:
+        """The id and one `f<unit>` column per unit of that layer (from 1), or of the top one."""
+        if layer is not None and not 1 <= layer <= len(self.stack.layers):
+            raise InputError(f"There is no layer {layer}: this model has layers 1 to {len(self.stack.layers)}.")
+        features = self._apply(lambda part: self.network.encode(part, layer), raw)
+        return self._with_ids(raw, pd.DataFrame(features).add_prefix("f"))
+
+    def score(self, raw: "Raw") -> pd.DataFrame:
+        """The id and `anomaly`, which is higher for rows less like the training data."""
+        return self._with_ids(raw, pd.DataFrame({"anomaly": self._apply(self.network.anomaly, raw)}))
+
+    def save(self, folder: Path) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        for number, layer in enumerate(self.stack.layers, start=1):
+            (folder / f"layer-{number}.safetensors").write_bytes(layer.to_bytes())
+        if self.tuned:
+            tensors = {name: tensor.contiguous().clone() for name, tensor in self.tuned.tensors().items()}
+            (folder / "finetuned.safetensors").write_bytes(safetensors.torch.save(tensors))
+        description = _Description(
+            format=FORMAT,
+            layers=len(self.stack.layers),
+            preprocessor=self.preprocessor,
+            target=self.target,
+            finetune=self.tuned.settings if self.tuned else None,
+            classes=self.tuned.classes if self.tuned else None,
+        )
+        (folder / "model.json").write_text(description.model_dump_json(), encoding="utf-8")
+
+    @staticmethod
+    def load(folder: Path) -> "Model":
+        stored = json.loads((folder / "model.json").read_bytes())
+        if stored["format"] > FORMAT:
+            raise InputError(f"This model has format {stored['format']}, from a newer release. Upgrade Greedy.")
+        described = _Description.model_validate(stored)
+        paths = [folder / f"layer-{number + 1}.safetensors" for number in range(described.layers)]
+        stack, tuned = Stack(tuple(load_layer(path.read_bytes()) for path in paths)), None
+        if described.finetune:
+            tensors = safetensors.torch.load((folder / "finetuned.safetensors").read_bytes())
+            tuned = described.finetune.restore(stack, described.classes, tensors)
+        return Model(described.preprocessor, stack, tuned, described.target)
+
+    def _apply(self, function: Callable[[Tensor], Tensor], raw: "Raw") -> np.ndarray:
+        features = torch.tensor(self.preprocessor.transform(raw))
+        return torch.cat([function(part) for part in features.split(CHUNK_ROWS)]).numpy()
+
+    def _with_ids(self, raw: "Raw", frame: pd.DataFrame) -> pd.DataFrame:
+        ids = self.preprocessor.ids(raw)
+        return frame if ids is None else pd.concat([ids.reset_index(drop=True), frame], axis=1)

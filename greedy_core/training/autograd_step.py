@@ -1,0 +1,29 @@
+"""The plain step for any layer that has a loss."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from .kernels import Kernels
+from .loop import Step
+from .optimiser import Optimiser, Training
+
+Loss = Callable[[dict[str, Tensor], Tensor, Tensor], Tensor]  # (weights, batch, row numbers) → the loss of each row
+
+
+class AutogradStep(Step):
+    def __init__(self, weights: dict[str, Tensor], loss: Loss, settings: Training, kernels: Kernels, rows: int):
+        self.loss, self.batch_size = loss, min(rows, settings.batch_size)
+        self.random, self.learning_rate = kernels, settings.learning_rate
+        self.optimiser = Optimiser(weights, settings, kernels)
+        self.state = self.optimiser.state
+
+    @torch.enable_grad()
+    def __call__(self, batch: Tensor, rows: Tensor, progress: float) -> Tensor:
+        leaves = self.optimiser.leaves()
+        with torch.autocast(batch.device.type, torch.bfloat16, enabled=self.optimiser.kernels.dtype == torch.bfloat16):
+            losses = self.loss(leaves, batch, rows)
+        self.optimiser.differentiate(losses.sum(), leaves)
+        self.optimiser.step(progress, scale=1 / self.batch_size)
+        return losses.mean()

@@ -1,0 +1,80 @@
+"""The elementwise passes of a training step, in plain torch. `native` fuses each into one loop."""
+
+from collections.abc import Callable
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+from .random import Random
+
+Activation = Literal["linear", "sigmoid", "relu"]
+ACTIVATIONS: dict[Activation, Callable[[Tensor], Tensor]] = {
+    "linear": lambda values: values,
+    "sigmoid": torch.sigmoid,
+    "relu": torch.relu,
+}
+
+
+class Kernels(Random):
+    """In-place passes over [rows, columns] matrices of `dtype`. Biases and master weights are float32."""
+
+    def __init__(self, device: torch.device | str = "cpu", dtype: torch.dtype = torch.float32) -> None:
+        super().__init__(0, device)
+        self.dtype = dtype
+
+    def empty(self, rows: int, columns: int) -> Tensor:
+        return torch.empty(rows, columns, dtype=self.dtype, device=self.device)
+
+    def activate(self, values: Tensor, bias: Tensor | None, activation: Activation, dropout: float = 0) -> Tensor:
+        """values ← dropout(activation(values + bias))."""
+        total = values if bias is None else values + bias
+        return values.copy_(self.dropout(ACTIVATIONS[activation](total), dropout))
+
+    def sigmoid_sample(self, values: Tensor, bias: Tensor, sample: Tensor) -> None:
+        """values ← σ(values + bias), then sample ← a draw from them. The two may be one tensor."""
+        probability = (values + bias).sigmoid_()
+        values.copy_(probability)
+        sample.copy_(self.uniform(values.shape) < probability)
+
+    def backward(self, gradient: Tensor, output: Tensor, activation: Activation, dropout: float) -> Tensor:
+        """Carry `gradient` back through the `activate` that gave `output`."""
+        if activation == "sigmoid":
+            return gradient.mul_(output * (1 - output * (1 - dropout)))
+        if activation == "relu" or dropout:
+            return gradient.mul_(output != 0).div_(1 - dropout)
+        return gradient
+
+    def column_sums(self, values: Tensor, out: Tensor, minus_from: int | None = None) -> None:
+        """out ← the sum of the rows, those from `minus_from` on counting negatively."""
+        torch.sum(values[:minus_from], dim=0, dtype=torch.float32, out=out)
+        if minus_from is not None:
+            out.sub_(values[minus_from:].sum(dim=0, dtype=torch.float32))
+
+    def update(
+        self,
+        weight: Tensor,
+        working: Tensor,
+        gradient: Tensor,
+        mean: Tensor,
+        square: Tensor | None,
+        *,
+        scale: float,
+        decay: float,
+        shrink: float,
+        rate: float,
+        momentum: float,
+        forget: float,
+    ) -> None:
+        """One step of Adam, or of SGD with momentum when there is no `square`; then refresh the working copy.
+
+        The gradient is scale·gradient + decay·weight, and `forget` is its share in the running square.
+        """
+        total = (gradient.float() * scale).add_(weight, alpha=decay)
+        weight.mul_(shrink)
+        if square is None:
+            weight.sub_(mean.mul_(momentum).add_(total), alpha=rate)
+        else:
+            square.mul_(1 - forget).addcmul_(total, total, value=forget)
+            weight.addcdiv_(mean.lerp_(total, 1 - momentum), square.sqrt().add_(1e-8), value=-rate)
+        working.copy_(weight)

@@ -1,0 +1,124 @@
+// The passes of kernels.py, each as one vectorised loop. Built once per precision: -DBF16=0 or 1.
+// No result depends on the number of threads.
+#include <math.h>
+#include <stdint.h>
+#include <string.h>
+
+#define INLINE static inline __attribute__((always_inline))
+#define LARGE 16384  // fewer elements than this aren't worth waking a thread
+enum { LINEAR, SIGMOID, RELU };
+
+INLINE float from_bits(uint32_t bits) { float value; memcpy(&value, &bits, 4); return value; }
+INLINE uint32_t to_bits(float value) { uint32_t bits; memcpy(&bits, &value, 4); return bits; }
+
+#if BF16
+typedef uint16_t real;
+INLINE float load(real value) { return from_bits((uint32_t)value << 16); }
+INLINE real store(float value) { uint32_t bits = to_bits(value); return (bits + 0x7fff + (bits >> 16 & 1)) >> 16; }
+#else
+typedef float real;
+INLINE float load(real value) { return value; }
+INLINE real store(float value) { return value; }
+#endif
+
+// A draw in (0, 1) that depends only on its key and position, so that lanes and threads share no state.
+INLINE float draw(uint64_t key, uint32_t position) {
+    uint32_t x = position * 0x9e3779b1u + (uint32_t)key;
+    x = (x ^ x >> 16) * 0x85ebca6bu + (uint32_t)(key >> 32);
+    x = (x ^ x >> 13) * 0xc2b2ae35u;
+    return ((int32_t)((x ^ x >> 16) >> 9) + 0.5f) * 0x1p-23f;
+}
+
+// exp(-x) = 2^whole * exp(rest), with |rest| <= ln(2) / 2 and a Taylor series for the second factor.
+INLINE float sigmoid(float x) {
+    float power = (x > 30 ? -30 : x < -30 ? 30 : -x) * 1.44269504f;
+    int32_t exponent = (int32_t)(power + 127.5f);
+    float rest = (power - (exponent - 127)) * 0.69314718f;
+    float series = 1 + rest * (1 + rest * (1 / 2.f + rest * (1 / 6.f + rest * (1 / 24.f + rest * (1 / 120.f)))));
+    return 1 / (1 + from_bits((uint32_t)exponent << 23) * series);
+}
+
+void uniform(float *out, int64_t count, uint64_t key) {
+#pragma omp parallel for simd if (parallel : count > LARGE)
+    for (int64_t i = 0; i < count; i++) out[i] = draw(key, i);
+}
+
+INLINE void activate_row(real *row, const float *bias, int columns, int kind, float dropout, uint64_t key, uint32_t at) {
+    float boost = 1 / (1 - dropout);
+#pragma omp simd
+    for (int j = 0; j < columns; j++) {
+        float x = load(row[j]) + bias[j];
+        x = kind == SIGMOID ? sigmoid(x) : kind == RELU && x < 0 ? 0 : x;
+        row[j] = store(draw(key, at + j) >= dropout ? x * boost : 0);
+    }
+}
+
+void activate(real *values, const float *bias, int64_t rows, int64_t columns, int64_t kind, float dropout, uint64_t key) {
+#pragma omp parallel for if (rows * columns > LARGE)
+    for (int64_t i = 0; i < rows; i++) {
+        real *row = values + i * columns;
+        if (kind == SIGMOID) activate_row(row, bias, columns, SIGMOID, dropout, key, i * columns);
+        else if (kind == RELU) activate_row(row, bias, columns, RELU, dropout, key, i * columns);
+        else activate_row(row, bias, columns, LINEAR, dropout, key, i * columns);
+    }
+}
+
+void sigmoid_sample(real *values, const float *bias, real *sample, int64_t rows, int64_t columns, uint64_t key) {
+#pragma omp parallel for if (rows * columns > LARGE)
+    for (int64_t i = 0; i < rows; i++) {
+        real *row = values + i * columns, *drawn = sample + i * columns;
+        uint32_t at = i * columns;
+#pragma omp simd
+        for (int j = 0; j < (int)columns; j++) {
+            float probability = sigmoid(load(row[j]) + bias[j]);
+            row[j] = store(probability);
+            drawn[j] = store(draw(key, at + j) < probability ? 1 : 0);
+        }
+    }
+}
+
+void backward(real *gradient, const real *output, int64_t count, int64_t kind, float dropout) {
+    float keep = 1 - dropout, boost = 1 / keep, curved = kind == SIGMOID;
+#pragma omp parallel for simd if (parallel : count > LARGE)
+    for (int64_t i = 0; i < count; i++) {
+        float y = load(output[i]);
+        gradient[i] = store(load(gradient[i]) * (curved ? y * (1 - y * keep) : y != 0 ? boost : 0));
+    }
+}
+
+void column_sums(const real *values, float *out, int64_t rows, int64_t columns, int64_t minus_from) {
+    memset(out, 0, columns * sizeof *out);
+    for (int64_t i = 0; i < rows; i++) {
+        float sign = i < minus_from ? 1 : -1;
+#pragma omp simd
+        for (int64_t j = 0; j < columns; j++) out[j] += sign * load(values[i * columns + j]);
+    }
+}
+
+// Averages of a gradient that stays at zero would decay into denormals, which are many times slower.
+INLINE float flush(float x) { return fabsf(x) < 1e-30f ? 0 : x; }
+
+// `convert` and `revert` move between a TYPE and a float: matrices are `real`, and vectors always float32.
+#define DEFINE_UPDATE(NAME, TYPE, convert, revert)                                                           \
+    void NAME(float *weight, TYPE *working, const TYPE *gradient, float *mean, float *square, int64_t count, \
+              float scale, float decay, float shrink, float rate, float momentum, float forget) {            \
+        if (square) {                                                                                        \
+            _Pragma("omp parallel for simd if (parallel : count > LARGE)")                                   \
+            for (int64_t i = 0; i < count; i++) {                                                            \
+                float w = weight[i], g = convert(gradient[i]) * scale + decay * w;                           \
+                float m = mean[i] = flush(mean[i] * momentum + g * (1 - momentum));                          \
+                float s = square[i] = flush(square[i] * (1 - forget) + g * g * forget);                      \
+                working[i] = revert(weight[i] = flush(w * shrink - rate * m / (sqrtf(s) + 1e-8f)));          \
+            }                                                                                                \
+        } else {                                                                                             \
+            _Pragma("omp parallel for simd if (parallel : count > LARGE)")                                   \
+            for (int64_t i = 0; i < count; i++) {                                                            \
+                float w = weight[i], g = convert(gradient[i]) * scale + decay * w;                           \
+                float m = mean[i] = flush(mean[i] * momentum + g);                                           \
+                working[i] = revert(weight[i] = flush(w * shrink - rate * m));                               \
+            }                                                                                                \
+        }                                                                                                    \
+    }
+
+DEFINE_UPDATE(update_matrix, real, load, store)
+DEFINE_UPDATE(update_vector, float, , )

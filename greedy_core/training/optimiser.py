@@ -1,0 +1,97 @@
+"""The settings that all training shares, and the optimiser that follows them."""
+
+import math
+from typing import Any, Literal, Self
+
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from ..config import Config
+from .kernels import Kernels
+from .native import choose_kernels
+
+WARM_UP = 0.02  # the share of training over which the rate rises
+SQUARE_DECAY = 0.999  # Adam's β₂
+
+
+class Training(Config):
+    """A setting left as None is filled from the size and kind of the data."""
+
+    epochs: int | None = Field(None, ge=1, le=100_000)
+    batch_size: int = Field(100, ge=1, le=65_536)
+    optimizer: Literal["adam", "sgd"] = "adam"
+    learning_rate: float | None = Field(None, gt=0, le=1000)
+    schedule: Literal["cosine", "constant"] = "cosine"
+    momentum: float = Field(0.9, ge=0, lt=1)
+    weight_decay: float = Field(0, ge=0, le=1000)
+
+    def with_defaults(self, **defaults: Any) -> Self:
+        return self.model_copy(update={key: value for key, value in defaults.items() if getattr(self, key) is None})
+
+    def sized(self, rows: int, *, adam: float, sgd: float) -> Self:
+        """Fill in the rate, and enough epochs for 3,000 steps on small data or two million rows on large."""
+        batches = math.ceil(rows / self.batch_size)
+        epochs = max(min(200, math.ceil(3000 / batches)), min(20, math.ceil(2_000_000 / rows)))
+        return self.with_defaults(epochs=epochs, learning_rate=adam if self.optimizer == "adam" else sgd)
+
+    def kernels(self, device: torch.device, *, weights: int, rows: int) -> Kernels:
+        steps = (self.epochs or 1) * math.ceil(rows / self.batch_size)
+        return choose_kernels(device, weights=weights, batch_size=min(rows, self.batch_size), steps=steps)
+
+    def rate(self, progress: float) -> float:
+        """The learning rate when that share of training is done."""
+        assert self.learning_rate is not None, "settings are sized before they train"
+        if self.schedule == "constant":
+            return self.learning_rate
+        return self.learning_rate * min(1, 0.05 + progress / WARM_UP) * (1 + math.cos(math.pi * progress)) / 2
+
+
+class Optimiser:
+    """Updates float32 `weights` in place from `gradients`, and keeps `working` copies for the products.
+
+    A matrix's gradient and working copy have the kernels' precision. Weight decay spares vectors; it joins the
+    gradient as a penalty unless `decoupled`, when it shrinks the weights directly.
+    """
+
+    def __init__(self, weights: dict[str, Tensor], settings: Training, kernels: Kernels, decoupled: bool = False):
+        self.weights, self.settings, self.kernels, self.decoupled = weights, settings, kernels, decoupled
+        self.working = {name: w.to(kernels.dtype) if w.ndim == 2 else w for name, w in weights.items()}
+        self.gradients = {name: torch.zeros_like(w) for name, w in self.working.items()}
+        self.means = {name: torch.zeros_like(w) for name, w in weights.items()}
+        self.squares = {name: torch.zeros_like(w) for name, w in weights.items() if settings.optimizer == "adam"}
+        self.steps = torch.zeros((), dtype=torch.int64)
+
+    @property
+    def state(self) -> dict[str, Tensor]:
+        groups = {"weight": self.weights, "working": self.working, "mean": self.means, "square": self.squares}
+        state = {f"{group}/{name}": tensor for group, tensors in groups.items() for name, tensor in tensors.items()}
+        return state | {"steps": self.steps}
+
+    def step(self, progress: float, scale: float = 1) -> None:
+        """Descend along scale × gradients."""
+        steps, momentum, rate = int(self.steps.add_(1)), self.settings.momentum, self.settings.rate(progress)
+        for name, weight in self.weights.items():
+            decay = self.settings.weight_decay if weight.ndim == 2 else 0
+            self.kernels.update(
+                weight,
+                self.working[name],
+                self.gradients[name],
+                self.means[name],
+                self.squares.get(name),
+                scale=scale,
+                decay=0 if self.decoupled else decay,
+                shrink=1 - rate * decay if self.decoupled else 1,
+                rate=rate / (1 - momentum**steps) if self.squares else rate,
+                momentum=momentum,
+                forget=(1 - SQUARE_DECAY) / (1 - SQUARE_DECAY**steps),  # keeps the running square unbiased
+            )
+
+    def differentiate(self, loss: Tensor, leaves: dict[str, Tensor]) -> None:
+        """Fill `gradients` by autograd, for a loss computed from `leaves()`."""
+        found = torch.autograd.grad(loss, list(leaves.values()), materialize_grads=True)
+        for name, gradient in zip(leaves, found, strict=True):
+            self.gradients[name].copy_(gradient)
+
+    def leaves(self) -> dict[str, Tensor]:
+        return {name: weight.detach().requires_grad_() for name, weight in self.weights.items()}

@@ -1,0 +1,96 @@
+"""The tuned RBM step. `RBM.reference_gradients` is the plain one that it must equal."""
+
+from typing import TYPE_CHECKING
+
+import torch
+from torch import Tensor
+
+from .kernels import Kernels
+from .loop import Step
+from .optimiser import Optimiser
+
+if TYPE_CHECKING:
+    from ..learners.rbm import RBM
+
+
+class RBMStep(Step):
+    """Stacks the data's rows on the model's in reused buffers, so that [h; −h′]ᵀ[v; v′] is one product."""
+
+    def __init__(self, rbm: "RBM", kernels: Kernels, batch_size: int) -> None:
+        self.rbm, self.settings, self.batch_size = rbm, rbm.settings, batch_size
+        self.random = self.kernels = kernels
+        self.dtype, self.learning_rate = kernels.dtype, rbm.settings.learning_rate
+        self.optimiser = Optimiser(rbm.tensors, rbm.settings, kernels)
+        self.weight = self.optimiser.working["weight"]
+        units, inputs = self.weight.shape
+        self.visible, self.hidden = kernels.empty(2 * batch_size, inputs), kernels.empty(2 * batch_size, units)
+        self.chains = kernels.empty(batch_size, units).zero_()
+        self.state = self.optimiser.state | {"chains": self.chains}
+
+    def __call__(self, batch: Tensor, rows: Tensor, progress: float) -> Tensor | None:
+        settings, count, gradients = self.settings, len(batch), self.optimiser.gradients
+        visible, hidden, chains = self.visible[: 2 * count], self.hidden[: 2 * count], self.chains[:count]
+        data, model, data_hidden, model_hidden = *visible.split(count), *hidden.split(count)
+        data.copy_(batch)
+        if settings.binarize:
+            binary = self.rbm.layout.split(data)[1]
+            binary.copy_(self.kernels.bernoulli(binary))
+
+        self._up(data, data_hidden, None if settings.persistent else chains)
+        loss = self._reconstruction_error(data, data_hidden) if self.measure else None
+        for remaining in reversed(range(settings.gibbs_steps)):
+            self._down(chains, model, settings.samples_visible)
+            self._up(model, model_hidden, chains if remaining or settings.persistent else None)
+
+        if settings.sparsity is not None:
+            data_hidden.add_(settings.sparsity - data_hidden.float().mean(dim=0), alpha=settings.sparsity_cost)
+        self.kernels.column_sums(visible, gradients["visible_bias"], minus_from=count)
+        self.kernels.column_sums(hidden, gradients["bias"], minus_from=count)
+        if settings.centring:
+            offsets = data.float().mean(dim=0), data_hidden.float().mean(dim=0)
+            visible.sub_(offsets[0])
+            hidden.sub_(offsets[1])
+            self._shift_biases(*offsets, sign=1)
+        model_hidden.neg_()
+        torch.mm(hidden.T, visible, out=gradients["weight"])
+        self.optimiser.step(progress, scale=-1 / self.batch_size)  # a short batch counts for less
+        if settings.centring:
+            self._shift_biases(*offsets, sign=-1)
+        return loss
+
+    def _up(self, visible: Tensor, mean: Tensor, sample: Tensor | None) -> None:
+        rbm = self.rbm
+        torch.mm(visible, self.weight.T, out=mean)
+        if rbm.up == 2:
+            mean.mul_(2)
+        if self.settings.hidden != "bernoulli":
+            total = mean + rbm.bias
+            mean.copy_(rbm.hidden_mean(total))
+            if sample is not None:
+                sample.copy_(rbm.hidden_draw(total, self.kernels))
+        elif sample is None:
+            self.kernels.activate(mean, rbm.bias, "sigmoid")
+        else:
+            self.kernels.sigmoid_sample(mean, rbm.bias, sample)
+
+    def _down(self, hidden: Tensor, out: Tensor, sample: bool) -> None:
+        layout, bias = self.rbm.layout, self.rbm.visible_bias
+        torch.mm(hidden, self.weight, out=out)
+        if self.rbm.down == 2:
+            out.mul_(2)
+        if layout.bernoulli != len(bias):
+            out.copy_(layout.sample(out + bias, self.kernels) if sample else layout.mean(out + bias))
+        elif sample:
+            self.kernels.sigmoid_sample(out, bias, out)
+        else:
+            self.kernels.activate(out, bias, "sigmoid")
+
+    def _reconstruction_error(self, data: Tensor, hidden: Tensor) -> Tensor:
+        reconstruction = torch.empty_like(data)
+        self._down(hidden, reconstruction, sample=False)
+        return (reconstruction - data).float().square().sum() / len(data)
+
+    def _shift_biases(self, visible_offset: Tensor, hidden_offset: Tensor, sign: int) -> None:
+        """Move to the centred model's biases and back, so that the stored layer is an ordinary RBM."""
+        self.rbm.bias.addmv_(self.rbm.weight, visible_offset, alpha=sign * self.rbm.up)
+        self.rbm.visible_bias.addmv_(self.rbm.weight.T, hidden_offset, alpha=sign * self.rbm.down)
