@@ -1,0 +1,104 @@
+"""Annealed importance sampling, along p_β ∝ p₀^(1−β) p^β from independent units p₀ to a machine p."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import torch
+from torch import Tensor
+
+from ..errors import InputError
+from ..training.kernels import Kernels
+from ..training.native import choose_kernels
+from .dbm import Clamps, Machine
+
+RUNAWAY = 1e3  # units are standardised, so a chain this far out is on its way to infinity
+
+
+@dataclass(frozen=True)
+class Estimate:
+    value: float
+    error: float  # one standard error
+
+
+def temperatures(steps: int) -> list[float]:
+    """β from 0 to 1, closest together near 1, where chains mix slowest."""
+    return [1 - (1 - step / steps) ** 2 for step in range(steps + 1)]
+
+
+class Annealer:
+    """Runs a machine's chains in the fastest precision. `base` holds the biases of p₀."""
+
+    def __init__(self, machine: Machine, base: Sequence[Tensor], *, chains: int, steps: int, seed: int) -> None:
+        device, batches = machine.biases[0].device, max(1, chains // 100)
+        self.kernels: Kernels = choose_kernels(device, weights=machine.size, batch_size=chains, steps=steps * batches)
+        self.kernels.reseed(seed)
+        self.machine, self.base = machine.working_copy(self.kernels), list(base)
+        self.chains, self.betas = chains, temperatures(steps)
+        self.shifts = [bias - start for bias, start in zip(machine.biases, base, strict=True)]
+
+    def from_base(self) -> list[Tensor]:
+        layers = zip(self.machine.units, self.base, strict=True)
+        return [units.draw_(self.kernels.empty(self.chains, len(b)).zero_(), b, self.kernels) for units, b in layers]
+
+    def move(self, states: list[Tensor], beta: float, clamps: Clamps | None = None) -> list[Tensor]:
+        """One Gibbs sweep of `states`, in place, at that β. Gives the odd layers' fields."""
+        machine, fields = self.machine, []
+        for layer in machine.sweep:
+            field = machine.field(layer, states)
+            bias = self.base[layer].add(self.shifts[layer], alpha=beta)
+            if layer % 2:
+                fields.append(field)
+            state = machine.units[layer].draw_(field * beta, bias, self.kernels)
+            states[layer] = clamps[layer].apply(state) if clamps and layer in clamps else state
+        return fields
+
+    def run(self, clamps: Clamps | None = None, settle: int = 0) -> list[Tensor]:
+        """States of the machine: annealed, then `settle` more sweeps at β = 1."""
+        states = self.from_base()
+        for beta in self.betas + [1] * settle:
+            self.move(states, beta, clamps)
+        return [state.float() for state in _checked(states)]
+
+    def log_weights(self, states: list[Tensor], betas: Sequence[float]) -> Tensor:
+        """Each chain's estimate of log Z(last β) − log Z(first β); its exponential is unbiased."""
+        total = torch.zeros(self.chains, dtype=torch.float64, device=self.kernels.device)
+        for beta, following in pairwise(betas):
+            fields = self.move(states, beta)
+            # log p − log p₀ up to a constant: every weight has one odd side.
+            terms = [(state * field).float().sum(dim=1) for state, field in zip(states[1::2], fields, strict=True)]
+            terms += [state.float() @ shift for state, shift in zip(states, self.shifts, strict=True)]
+            total.add_(sum(terms[1:], terms[0]), alpha=following - beta)
+        _checked(states)
+        return total
+
+    @property
+    def base_log_partition(self) -> float:
+        layers = zip(self.machine.units, self.base, strict=True)
+        return sum(float(units.log_partition(bias.double())) for units, bias in layers)
+
+    def forward(self) -> Estimate:
+        """log Z, from p₀ to p. It errs low, which flatters the model."""
+        log_weights = self.log_weights(self.from_base(), self.betas)
+        log_mean = float(log_weights.logsumexp(0)) - math.log(self.chains)
+        error = float((log_weights - log_mean).exp().std()) / math.sqrt(self.chains)
+        return Estimate(self.base_log_partition + log_mean, error)
+
+    def reverse(self, starts: Sequence[Tensor]) -> Estimate:
+        """log Z, from p back to p₀, one chain from each data row (RAISE). It errs high, which understates the model.
+
+        Each chain speaks for its own row, so it is the logarithms that are averaged.
+        """
+        log_weights = self.log_weights([state.to(self.kernels.dtype) for state in starts], self.betas[::-1])
+        error = float(log_weights.std()) / math.sqrt(self.chains)
+        return Estimate(self.base_log_partition - float(log_weights.mean()), error)
+
+
+def _checked(states: list[Tensor]) -> list[Tensor]:
+    if not all(state.abs().max() < RUNAWAY for state in states):
+        raise InputError(
+            "This model's Gibbs chains run off to infinity: with real-valued units on both sides, its top RBM's "
+            "weights are too large to define a distribution. Give the top layer `hidden: bernoulli`."
+        )
+    return states

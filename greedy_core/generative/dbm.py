@@ -1,0 +1,180 @@
+"""The deep Boltzmann machine: −E(s) = Σₗ sₗ·bₗ − baseₗ(sₗ) + sₗ₊₁ᵀWₗsₗ. With two layers it is an RBM."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from ..learners.rbm import RBM
+from ..training.kernels import Kernels
+from .units import Units
+
+# A regression target is summed over these standardised values. Given the inputs it is a mixture of unit Gaussians,
+# for which a sum at unit spacing equals the integral to nine digits.
+TARGET_GRID = range(-12, 13)
+
+
+class Clamp(NamedTuple):
+    """Holds a layer's units at `values` wherever `known`. Both broadcast to [rows, width]."""
+
+    values: Tensor
+    known: Tensor
+
+    def apply(self, state: Tensor) -> Tensor:
+        return torch.where(self.known, self.values.to(state.dtype), state)
+
+
+Clamps = Mapping[int, Clamp]  # by layer
+
+
+@dataclass(frozen=True, eq=False)
+class Machine:
+    """Layer 0 is visible. If `labelled`, the last layer is the target, which is visible too."""
+
+    units: tuple[Units, ...]
+    weights: tuple[Tensor, ...]  # Wₗ is [width of l + 1, width of l]
+    biases: tuple[Tensor, ...]
+    labelled: bool = False
+
+    @staticmethod
+    def joined(rbms: Sequence[RBM]) -> "Machine":
+        """Compose RBMs. A doubled one stores half the weight that it trained with; other middle ones are halved."""
+        units = (Units(rbms[0].layout), *map(Units.hidden, rbms))
+        weights, biases = [], [rbms[0].visible_bias.clone()]
+        for index, rbm in enumerate(rbms):
+            share = 0.5 if 0 < index < len(rbms) - 1 and rbm.up == rbm.down == 1 else 1.0
+            weights.append(rbm.weight * share)
+            # A shared layer takes each RBM's bias in the proportion in which it takes that RBM's input.
+            if index:
+                biases[-1] += rbm.visible_bias * share / rbm.down
+            biases.append(rbm.bias * share / (rbm.up if index < len(rbms) - 1 else 1))
+        return Machine(units, tuple(weights), tuple(biases))
+
+    def with_target(self, classes: int, bias: Tensor | None = None) -> "Machine":
+        """The same distribution, with target units attached to the top layer by zero weights."""
+        target, top = Units.target(classes), self.biases[-1]
+        weight = top.new_zeros(target.layout.width, len(top))
+        bias = top.new_zeros(len(weight)) if bias is None else bias
+        return Machine((*self.units, target), (*self.weights, weight), (*self.biases, bias), labelled=True)
+
+    def tensors(self) -> dict[str, Tensor]:
+        weights = {f"machine.weight.{index}": weight for index, weight in enumerate(self.weights)}
+        return weights | {f"machine.bias.{index}": bias for index, bias in enumerate(self.biases)}
+
+    def with_tensors(self, tensors: Mapping[str, Tensor]) -> "Machine":
+        own = [tensors[name] for name in self.tensors()]
+        return replace(self, weights=tuple(own[: len(self.weights)]), biases=tuple(own[len(self.weights) :]))
+
+    def working_copy(self, kernels: Kernels) -> "Machine":
+        weights = tuple(weight.to(kernels.device, kernels.dtype) for weight in self.weights)
+        return replace(self, weights=weights, biases=tuple(bias.to(kernels.device) for bias in self.biases))
+
+    @property
+    def top(self) -> int:
+        """The highest hidden layer."""
+        return len(self.weights) - self.labelled
+
+    @property
+    def size(self) -> int:
+        return sum(weight.numel() for weight in self.weights)
+
+    @property
+    def proper(self) -> bool:
+        """Whether Z is surely finite: between real-valued units, weights must be too weak to overcome ½‖s‖²."""
+        sizes = [units.layout.gaussian for units in self.units]
+        real = (weight[: sizes[index + 1], : sizes[index]] for index, weight in enumerate(self.weights))
+        return all(not block.numel() or torch.linalg.matrix_norm(block, 2) < 1 for block in real)
+
+    @property
+    def targets(self) -> Tensor:
+        """Every state of the target layer, as [states, width]."""
+        bias = self.biases[-1]
+        return (torch.eye(len(bias)) if self.units[-1].layout.softmax else torch.tensor(TARGET_GRID)[:, None]).to(bias)
+
+    def field(self, layer: int, states: Sequence[Tensor]) -> Tensor:
+        """A layer's input from its neighbours, without its bias."""
+        if layer == 0:
+            return states[1] @ self.weights[0]
+        upward = states[layer - 1] @ self.weights[layer - 1].T
+        return upward if layer == len(self.weights) else upward.addmm_(states[layer + 1], self.weights[layer])
+
+    def log_weight(self, states: Sequence[Tensor | None]) -> Tensor:
+        """log Σ exp(−E) over the layers given as None, no two of them adjacent. Leading dimensions broadcast."""
+        result = self.biases[0].new_zeros(())
+        for layer, (units, state) in enumerate(zip(self.units, states, strict=True)):
+            total = self.biases[layer]
+            if layer and (below := states[layer - 1]) is not None:
+                total = total + below @ self.weights[layer - 1].T
+            if state is not None:
+                result = result + (state * total).sum(dim=-1) - units.base_energy(state)
+            elif layer < len(self.weights):
+                result = result + units.log_partition(total + states[layer + 1] @ self.weights[layer])
+            else:
+                result = result + units.log_partition(total)
+        return result
+
+    def log_weight_by_target(self, visible: Tensor) -> Tensor:
+        """−F(v, y) for every target of a labelled RBM, as [rows, targets]."""
+        rows = max(1, 2**22 // (len(self.targets) * len(self.biases[1])))
+        return torch.cat([self.log_weight([part[:, None], None, self.targets]) for part in visible.split(rows)])
+
+    def log_marginal(self, visible: Tensor, steps: int = 30) -> Tensor:
+        """log Σₕ exp(−E(v, h)), as [rows]: exact for one hidden layer, and else its mean-field lower bound."""
+        if self.top == 1:
+            labelled = self.labelled
+            return self.log_weight_by_target(visible).logsumexp(1) if labelled else self.log_weight([visible, None])
+        means = self.mean_field(visible, steps, Kernels(visible.device, visible.dtype))
+        bound = visible @ self.biases[0] - self.units[0].base_energy(visible)
+        for layer in range(1, len(means)):
+            units, total = self.units[layer], self.field(layer, means) + self.biases[layer]
+            means[layer] = units.mean(total)
+            from_below = means[layer - 1] @ self.weights[layer - 1].T + self.biases[layer]
+            # log_partition(total) − mean·total is the entropy, less the expected base energy.
+            bound = bound + (means[layer] * (from_below - total)).sum(dim=1) + units.log_partition(total)
+        return bound
+
+    def mean_field(self, visible: Tensor, steps: int, kernels: Kernels, target: Clamp | None = None) -> list[Tensor]:
+        """Every layer's mean under the factorial posterior, after that many rounds of updates."""
+        last, from_visible = len(self.weights), visible @ self.weights[0].T
+
+        def settle(layer: int, field: Tensor) -> Tensor:
+            mean = self.units[layer].mean_(field, self.biases[layer], kernels)
+            return target.apply(mean) if target and layer == last else mean
+
+        means = [visible]
+        for layer in range(1, last + 1):
+            upward = from_visible if layer == 1 else means[-1] @ self.weights[layer - 1].T
+            means.append(settle(layer, upward * (2 if layer < self.top else 1)))  # doubled for the input not yet known
+        for _ in range(steps if last > 1 else 0):
+            means[1] = settle(1, torch.addmm(from_visible, means[2], self.weights[1]))
+            for layer in range(2, last + 1):
+                means[layer] = settle(layer, self.field(layer, means))
+        return means
+
+    def draw(self, layer: int, states: Sequence[Tensor], kernels: Kernels) -> Tensor:
+        return self.units[layer].draw_(self.field(layer, states), self.biases[layer], kernels)
+
+    def gibbs(self, states: list[Tensor], steps: int, kernels: Kernels) -> list[Tensor]:
+        """Draw the even layers, then the odd ones, `steps` times."""
+        states = list(states)
+        for _ in range(steps):
+            for layer in self.sweep:
+                states[layer] = self.draw(layer, states, kernels)
+        return states
+
+    @property
+    def sweep(self) -> list[int]:
+        return [*range(0, len(self.units), 2), *range(1, len(self.units), 2)]
+
+    def contrast(self, data: Sequence[Tensor], model: Sequence[Tensor], out: "Machine", kernels: Kernels) -> None:
+        """Write Σ ∂(−E)/∂θ over the `data` states, less that over the `model` states, into the tensors of `out`."""
+        rows = len(data[0])
+        both = [torch.cat(pair) for pair in zip(data, model, strict=True)]
+        for layer, states in enumerate(both):
+            kernels.column_sums(states, out.biases[layer], minus_from=rows)
+        for odd in both[1::2]:  # each weight has one odd side
+            odd[rows:].neg_()
+        for layer, weight in enumerate(out.weights):
+            torch.mm(both[layer + 1].T, both[layer], out=weight)

@@ -1,0 +1,97 @@
+"""The deep belief network: P(v, h¹, …) = P(top layers) ∏ P(hˡ | hˡ⁺¹). With no directed layer it is its top alone."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from ..learners.rbm import RBM
+from ..training.random import Random
+from .dbm import Machine
+from .units import Units
+
+TENSORS = ("weight", "bias", "decoder", "visible_bias")
+
+
+@dataclass(frozen=True, eq=False)
+class Directed:
+    """Generative weights down, and recognition weights up."""
+
+    below: Units
+    above: Units
+    weight: Tensor  # [above, below], recognition
+    bias: Tensor
+    decoder: Tensor  # [above, below], generative
+    visible_bias: Tensor
+
+    @staticmethod
+    def of(rbm: RBM) -> "Directed":
+        up, down = rbm.weight * rbm.up, rbm.weight * rbm.down
+        return Directed(Units(rbm.layout), Units.hidden(rbm), up, rbm.bias, down, rbm.visible_bias)
+
+    def up(self, below: Tensor) -> Tensor:
+        return below @ self.weight.T + self.bias
+
+    def down(self, above: Tensor) -> Tensor:
+        return above @ self.decoder + self.visible_bias
+
+
+@dataclass(frozen=True, eq=False)
+class BeliefNet:
+    directed: tuple[Directed, ...]
+    machine: Machine
+
+    @staticmethod
+    def of(rbms: Sequence[RBM]) -> "BeliefNet":
+        return BeliefNet(tuple(map(Directed.of, rbms[:-1])), Machine.joined(rbms[-1:]))
+
+    @property
+    def visible(self) -> Units:
+        return self.directed[0].below if self.directed else self.machine.units[0]
+
+    def tensors(self) -> dict[str, Tensor]:
+        layers = enumerate(self.directed)
+        return {f"{i}.{name}": getattr(layer, name) for i, layer in layers for name in TENSORS} | self.machine.tensors()
+
+    def with_tensors(self, tensors: Mapping[str, Tensor]) -> "BeliefNet":
+        directed = (
+            Directed(layer.below, layer.above, *(tensors[f"{index}.{name}"] for name in TENSORS))
+            for index, layer in enumerate(self.directed)
+        )
+        return BeliefNet(tuple(directed), self.machine.with_tensors(tensors))
+
+    def to(self, device: torch.device | str, dtype: torch.dtype = torch.float32) -> "BeliefNet":
+        """A copy, in which no two tensors share memory."""
+        return self.with_tensors({name: t.to(device, dtype, copy=True) for name, t in self.tensors().items()})
+
+    def with_machine(self, machine: Machine) -> "BeliefNet":
+        return replace(self, machine=machine)
+
+    def encode(self, visible: Tensor, depth: int | None = None) -> Tensor:
+        """The means of the recognition pass through the directed layers."""
+        for layer in self.directed[:depth]:
+            visible = layer.above.mean(layer.up(visible))
+        return visible
+
+    def recognise(self, visible: Tensor, random: Random) -> list[Tensor]:
+        """v, then a draw from Q of each layer up to the machine's lowest."""
+        states = [visible]
+        for layer in self.directed:
+            states.append(layer.above.draw(layer.up(states[-1]), random))
+        return states
+
+    def generate(self, top: Tensor, random: Random) -> Tensor:
+        """Go down from the machine's lowest layer, and give the total input of the visible units."""
+        for layer in reversed(self.directed[1:]):
+            top = layer.below.draw(layer.down(top), random)
+        return self.directed[0].down(top)
+
+    def log_ratio(self, states: Sequence[Tensor], target: Tensor | None = None) -> Tensor:
+        """log Z·P(v, h) − log Q(h | v), as [rows]. Its mean under Q is the variational bound plus log Z."""
+        machine = self.machine
+        ratio = machine.log_marginal(states[-1]) if target is None else machine.log_weight([states[-1], None, target])
+        for layer, below, above in zip(self.directed, states, states[1:], strict=False):
+            ratio = ratio + layer.below.log_probability(below, layer.down(above))
+            ratio = ratio - layer.above.log_probability(above, layer.up(below))
+        return ratio

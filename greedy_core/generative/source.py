@@ -1,0 +1,48 @@
+"""Which distribution a model stands for."""
+
+from collections.abc import Sequence
+from itertools import takewhile
+from typing import TYPE_CHECKING, Protocol, cast, runtime_checkable
+
+from ..errors import InputError
+from ..learners.base import Layer
+from ..learners.rbm import RBM
+from .dbm import Machine
+from .dbn import BeliefNet
+
+if TYPE_CHECKING:
+    from ..model import Model
+
+
+@runtime_checkable
+class Generative(Protocol):
+    """A fine-tuned network that is a distribution too."""
+
+    @property
+    def net(self) -> BeliefNet: ...
+
+
+def lowest_rbms(layers: Sequence[Layer]) -> list[RBM]:
+    """The layers up to the first that isn't an RBM."""
+    return cast(list[RBM], list(takewhile(lambda layer: isinstance(layer, RBM), layers)))
+
+
+def pretrained_for_dbm(rbms: Sequence[RBM]) -> bool:
+    return any(rbm.settings.doubling != "none" for rbm in rbms)
+
+
+def can_sample(model: "Model") -> bool:
+    return len(lowest_rbms(model.stack.layers)) == len(model.stack.layers)
+
+
+def net_of(model: "Model") -> BeliefNet:
+    """The model as `up_down` or `dbm` left it. After any other fine-tuner, the pretrained stack."""
+    if isinstance(model.tuned, Generative):
+        return model.tuned.net
+    rbms = lowest_rbms(model.stack.layers)
+    if not can_sample(model):
+        raise InputError(
+            f"Layer {len(rbms) + 1} of this model is `{model.stack.layers[len(rbms)].settings.kind}`, which defines no "
+            "distribution, so the model has no samples and no likelihood. Those need `kind: rbm` in every layer."
+        )
+    return BeliefNet((), Machine.joined(rbms)) if pretrained_for_dbm(rbms) else BeliefNet.of(rbms)

@@ -1,0 +1,81 @@
+"""One layer of stochastic units, visible or hidden."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from ..data.layout import Layout
+from ..learners.rbm import RBM
+from ..training.kernels import Kernels
+from ..training.random import Random
+
+
+@dataclass(frozen=True, eq=False)
+class Units:
+    """p(s | total) = exp(s·total − base_energy(s) − log_partition(total))."""
+
+    layout: Layout
+    rectifier: RBM | None = None  # the layer whose rectified units these are; no layout describes them
+
+    @staticmethod
+    def hidden(rbm: RBM) -> "Units":
+        return Units(rbm.output_layout, rbm if rbm.settings.hidden == "rectified" else None)
+
+    @staticmethod
+    def target(classes: int) -> "Units":
+        """One-of-K units for classes, or one Gaussian unit for a standardised value."""
+        return Units(Layout(softmax=(classes,)) if classes else Layout(gaussian=1))
+
+    @property
+    def binary(self) -> bool:
+        return self.layout.bernoulli == self.layout.width
+
+    @property
+    def state_count(self) -> float:
+        if self.layout.gaussian or self.layout.bernoulli > 100:
+            return math.inf
+        return math.prod(map(float, self.layout.softmax), start=2.0**self.layout.bernoulli)
+
+    def states(self, numbers: Tensor) -> Tensor:
+        """The discrete states with these numbers, from 0 to `state_count` − 1, as [numbers, width]."""
+        parts = [numbers[:, None] >> torch.arange(self.layout.bernoulli, device=numbers.device) & 1]
+        numbers = numbers >> self.layout.bernoulli
+        for size in self.layout.softmax:
+            parts.append(torch.nn.functional.one_hot(numbers % size, size))
+            numbers = numbers // size
+        return torch.cat(parts, dim=1)
+
+    def mean(self, total: Tensor) -> Tensor:
+        return self.rectifier.hidden_mean(total) if self.rectifier else self.layout.mean(total)
+
+    def draw(self, total: Tensor, random: Random) -> Tensor:
+        return self.rectifier.hidden_draw(total, random) if self.rectifier else self.layout.sample(total, random)
+
+    def base_energy(self, state: Tensor) -> Tensor:
+        return self.layout.base_energy(state)
+
+    def log_partition(self, total: Tensor) -> Tensor:
+        if self.rectifier:
+            return self.rectifier.hidden_log_partition(total)
+        return self.layout.log_partition(total) + self.layout.gaussian * math.log(2 * math.pi) / 2
+
+    def log_probability(self, state: Tensor, total: Tensor) -> Tensor:
+        return (state * total).sum(dim=-1) - self.base_energy(state) - self.log_partition(total)
+
+    def binarised(self, values: Tensor, random: Random) -> Tensor:
+        """`values` with each Bernoulli feature drawn as 0 or 1."""
+        real, binary, groups = self.layout.split(values)
+        return torch.cat([real, random.bernoulli(binary), *groups], dim=-1)
+
+    def mean_(self, field: Tensor, bias: Tensor, kernels: Kernels) -> Tensor:
+        """`mean(field + bias)`, written over `field`."""
+        return kernels.activate(field, bias, "sigmoid") if self.binary else field.copy_(self.mean(field + bias))
+
+    def draw_(self, field: Tensor, bias: Tensor, kernels: Kernels) -> Tensor:
+        """`draw(field + bias)`, written over `field`."""
+        if not self.binary:
+            return field.copy_(self.draw(field + bias, kernels))
+        kernels.sigmoid_sample(field, bias, field)
+        return field
