@@ -1,0 +1,22 @@
+"""The real services, on free loopback ports, started by the scripts that `make stack` uses."""
+
+import os
+from contextlib import contextmanager
+
+from greedy_stack.state import INFRA, PORTS, State
+from greedy_stack.supervise import Supervisor
+
+ANY_PORTS = dict.fromkeys(PORTS, "0")
+NO_CALLS_OUT = {"AWS_EC2_METADATA_DISABLED": "true", "MLFLOW_DISABLE_TELEMETRY": "true", "DO_NOT_TRACK": "1"}
+
+# So that a bare `pytest` finds what `make tools` installed.
+os.environ["PATH"] = os.pathsep.join([str(INFRA.parent / ".tools" / "bin"), os.environ["PATH"]])
+
+
+@contextmanager
+def s3_server(folder):
+    """Run SeaweedFS with the bucket `greedy`, and yield the AWS_* and GREEDY_STORE settings that reach it."""
+    state = State.open(folder, ANY_PORTS)
+    with Supervisor(state) as supervisor:
+        supervisor.start(["s3"])
+        yield state.s3_settings() | NO_CALLS_OUT
