@@ -49,19 +49,19 @@ class S3Bucket(Bucket):
         self._call(key, lambda: self.client.download_file(self.name, self.prefix + key, str(path)))
 
     def entries(self, folder: str = "") -> list[Entry]:
-        found = self.objects(f"{folder.rstrip('/')}/" if folder else "")
-        entries = (Entry(key, item["Size"], item["LastModified"].timestamp()) for key, item in found.items())
-        return sorted(entry for entry in entries if folder or not entry.key.startswith("locks/"))
+        found = self.starting_with(f"{folder.rstrip('/')}/" if folder else "")
+        return [entry for entry in found if folder or not entry.key.startswith("locks/")]
 
-    def objects(self, start: str) -> dict[str, dict[str, Any]]:
-        """S3's description of each object whose key begins with `start`, folder markers aside."""
+    def starting_with(self, start: str) -> list[Entry]:
+        """The objects whose keys begin with `start`, folder markers aside."""
         pages = self.client.get_paginator("list_objects_v2")
         listed = self._call(start, lambda: list(pages.paginate(Bucket=self.name, Prefix=self.prefix + start)))
-        items = (item for page in listed for item in page.get("Contents", ()))
-        return {item["Key"].removeprefix(self.prefix): item for item in items if not item["Key"].endswith("/")}
-
-    def describe(self, key: str) -> dict[str, Any]:
-        return self._call(key, lambda: self.client.head_object(Bucket=self.name, Key=self.prefix + key))
+        return sorted(
+            Entry(item["Key"].removeprefix(self.prefix), item["Size"], item["LastModified"].timestamp())
+            for page in listed
+            for item in page.get("Contents", ())
+            if not item["Key"].endswith("/")
+        )
 
     def delete(self, key: str) -> None:
         self._call(key, lambda: self.client.delete_object(Bucket=self.name, Key=self.prefix + key))

@@ -1,0 +1,39 @@
+"""The Prefect server that flows in this process report to."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import httpx
+
+from greedy_infra.fetch import redacted
+from greedy_infra.prefect_server import temporary_server
+from greedy_infra.retry import ServiceError
+from greedy_infra.settings import load_settings
+from greedy_infra.tracking import open_tracker
+
+
+@contextmanager
+def prefect_api() -> Iterator[None]:
+    """Call flows inside this: against PREFECT_API_URL, or else a temporary server that lasts as long as the process."""
+    settings = load_settings()
+    server = None if settings.prefect_api_url else temporary_server(settings.folder("prefect"))
+    # These take seconds too, so they go while the server starts.
+    open_tracker()
+    from prefect import get_client
+    from prefect import settings as prefect
+
+    if server:
+        server.wait()
+        address = {prefect.PREFECT_API_URL: server.url, prefect.PREFECT_API_AUTH_STRING: server.password}
+    else:
+        address = {prefect.PREFECT_API_URL: str(settings.prefect_api_url)}
+    with prefect.temporary_settings(address):
+        try:
+            with get_client(sync_client=True) as client:
+                client.api_version()
+        except (httpx.HTTPError, RuntimeError) as error:
+            raise ServiceError(
+                redacted(f"Prefect at {address[prefect.PREFECT_API_URL]} can't be used ({type(error).__name__}).\n")
+                + "Check PREFECT_API_URL and PREFECT_API_AUTH_STRING, with `greedy doctor`."
+            ) from None
+        yield

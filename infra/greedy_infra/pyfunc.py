@@ -1,0 +1,45 @@
+"""Packs a saved model as an MLflow pyfunc that loads without this package."""
+
+import zipfile
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+
+import greedy_core
+
+from .store import digest_of, file_digest
+
+WEIGHTS = "model/artifacts/model"  # where `Model.save`'s folder lies among a run's artifacts
+REQUIREMENTS = ("mlflow", "torch", "numpy", "pandas", "pyarrow", "pydantic", "safetensors")
+_CORE = Path(greedy_core.__file__).parent
+
+
+def _sources() -> list[Path]:
+    return sorted(path.relative_to(_CORE) for path in _CORE.rglob("*.py"))
+
+
+@cache
+def code_digest() -> str:
+    """Identifies the core's source, released or not."""
+    return digest_of({path.as_posix(): file_digest(_CORE / path) for path in _sources()})[:16]
+
+
+def pack(saved: Path, target: Path, *, predicts: bool) -> None:
+    """Write the pyfunc for the folder `saved`, which is named "model". The code's archive is left beside that."""
+    import mlflow.pyfunc
+    from mlflow.models import ModelSignature
+    from mlflow.types import ParamSchema, ParamSpec
+
+    archive = saved.with_name(f"greedy_core_{code_digest()}.zip")
+    with zipfile.ZipFile(archive, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as out:
+        for path in _sources():
+            out.write(_CORE / path, archive.stem / path)
+    # No input schema: MLflow's would refuse gaps in whole numbers and other things that the preprocessing accepts.
+    signature = ModelSignature(params=ParamSchema([ParamSpec("method", "string", "predict" if predicts else "embed")]))
+    mlflow.pyfunc.save_model(
+        str(target),
+        python_model=str(Path(__file__).with_name("pyfunc_entry.py")),
+        artifacts={"model": str(saved), "code": str(archive)},
+        signature=signature,
+        pip_requirements=[f"{name}=={version(name).partition('+')[0]}" for name in REQUIREMENTS],
+    )

@@ -1,0 +1,48 @@
+"""The code of a registered model, as MLflow runs it. It is copied into the model, so it imports none of this package."""
+
+import importlib
+import sys
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from mlflow.exceptions import MlflowException
+from mlflow.models import set_model
+from mlflow.pyfunc.model import PythonModel, PythonModelContext
+
+
+class GreedyModel(PythonModel):
+    def load_context(self, context: PythonModelContext) -> None:
+        # The archive's package is named after its content, so models of different releases load side by side.
+        archive = Path(context.artifacts["code"])
+        sys.path.append(str(archive))
+        try:
+            self.model = importlib.import_module(f"{archive.stem}.model").Model.load(Path(context.artifacts["model"]))
+            self.input_error = importlib.import_module(f"{archive.stem}.errors").InputError
+        finally:
+            sys.path.remove(str(archive))
+
+    # MLflow would turn type hints on these arguments into a schema that refuses raw rows.
+    def predict(self, context, model_input, params=None):  # type: ignore[no-untyped-def]
+        """Raw rows in. `params={"method": ...}` chooses predict, embed or score."""
+        methods = {"predict": self.model.predict, "embed": self.model.embed, "score": self.model.score}
+        method = params["method"]
+        if method not in methods:
+            raise MlflowException.invalid_parameter_value(f"The method is one of: {', '.join(methods)}.")
+        try:
+            return methods[method](_rows(model_input))
+        except self.input_error as error:
+            raise MlflowException.invalid_parameter_value(str(error)) from None  # a server answers 400
+
+
+def _rows(given: Any) -> Any:
+    """JSON reaches a model as lists and dictionaries."""
+    if isinstance(given, dict):
+        return pd.DataFrame(given if any(np.ndim(value) for value in given.values()) else [given])
+    if isinstance(given, list | np.ndarray) and len(given) and isinstance(given[0], dict):
+        return pd.DataFrame(list(given))
+    return np.asarray(given) if isinstance(given, list) else given
+
+
+set_model(GreedyModel())

@@ -1,0 +1,126 @@
+"""A spec's data: fetched, prepared once, and opened on any machine."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from greedy_core.data.dataset import Dataset
+from greedy_core.data.prepare import Prepared, prepare
+from greedy_core.data.preprocess import Preprocessor
+from greedy_core.errors import InputError
+from greedy_core.labels import Labels
+from greedy_core.spec import Spec
+from greedy_infra.fetch import Fetcher, files_under
+from greedy_infra.pyfunc import code_digest
+from greedy_infra.store import Damaged, digest_of, file_digest, open_store
+
+from .records import Data, DataRecord
+
+VALIDATION_STRIDE = 5  # a sweep keeps back one in this many
+MAX_VALIDATION_ROWS = 20_000
+
+
+@dataclass(frozen=True)
+class Rows:
+    features: Dataset
+    labels: Labels | None
+
+    def subset(self, rows: Tensor) -> "Rows":
+        return Rows(self.features.subset(rows), self.labels and self.labels.subset(rows))
+
+    def batches(self) -> Iterator[tuple[Tensor, Labels | None]]:
+        start = 0
+        for chunk in self.features.chunks():
+            yield chunk, self.labels and self.labels.subset(torch.arange(start, start + len(chunk)))
+            start += len(chunk)
+
+
+@contextmanager
+def fetching(root: str | None = None) -> Iterator[Fetcher]:
+    """A fetcher whose downloads last as long as the block, and whose errors name the user's own locations."""
+    with open_store().scratch() as folder:
+        fetcher = Fetcher(root, folder)
+        try:
+            yield fetcher
+        except InputError as error:
+            raise type(error)(fetcher.in_users_terms(str(error))) from None
+
+
+def prepare_data(spec: Spec, fitted: Preprocessor | None = None) -> Data:
+    """Put the spec's data in the store, unless the same files were prepared in the same way before."""
+    store = open_store()
+    with fetching(spec.data.root) as fetcher:
+        key = digest_of(
+            {
+                "files": [_contents(fetcher(location)) for location in spec.data.locations()],
+                "settings": spec.data.model_dump(mode="json", exclude={"root"}),
+                "seed": spec.seed,
+                "fitted": fitted and fitted.model_dump_json(),
+                "code": code_digest(),
+            }
+        )
+        try:
+            prepared = _open(key)
+        except Damaged:
+            with store.scratch() as scratch:
+                prepare(spec.data, scratch / "data", seed=spec.seed, locate=fetcher, fitted=fitted)
+                store.replace(key, DataRecord(files=store.put_tree(scratch / "data")))
+            prepared = _open(key)
+    return Data(key=key, digest=prepared.digest, labels_digest=prepared.labels_digest)
+
+
+def open_prepared(data: Data) -> Prepared:
+    return _open(data.key)
+
+
+def hiding(data: Data, hidden: str) -> Data:
+    """The same data with validation labels or rows kept back. Hiding labels leaves unsupervised layers' keys alone."""
+    digest = digest_of([data.digest, hidden]) if hidden == "rows" else data.digest
+    changes = {"hidden": hidden, "digest": digest, "labels_digest": digest_of([data.labels_digest, hidden])}
+    return Data.model_validate(data.model_dump() | changes)
+
+
+def training_rows(data: Data) -> Rows:
+    prepared = open_prepared(data)
+    whole = Rows(prepared.train, prepared.labels)
+    if data.hidden is None:
+        return whole
+    kept = torch.ones(whole.features.rows, dtype=torch.bool).index_fill_(0, _kept_back(data, whole), False)
+    if data.hidden == "labels" and whole.labels:
+        return Rows(whole.features, Labels(whole.labels.values.where(kept, torch.nan), whole.labels.classes))
+    return whole.subset(kept.nonzero().flatten())
+
+
+def validation_rows(data: Data) -> Rows:
+    prepared = open_prepared(data)
+    whole = Rows(prepared.train, prepared.labels)
+    return whole.subset(_kept_back(data, whole))
+
+
+def _kept_back(data: Data, whole: Rows) -> Tensor:
+    labels = whole.labels if data.hidden == "labels" else None
+    rows = labels.known if labels else torch.arange(whole.features.rows)
+    rows = rows[torch.randperm(len(rows), generator=torch.Generator().manual_seed(0))]
+    if labels:  # in order of label, so that each class gives its share
+        rows = rows[labels.values[rows].argsort(stable=True)]
+    if len(rows) < VALIDATION_STRIDE:
+        raise InputError(f"{len(rows)} {data.hidden} are too few to keep some back for validation.\nAdd more.")
+    stride = max(VALIDATION_STRIDE, len(rows) // MAX_VALIDATION_ROWS)
+    return rows[stride - 1 :: stride].sort().values
+
+
+def _open(key: str) -> Prepared:
+    store = open_store()
+    record = store.find(DataRecord, key)
+    if record is None:
+        raise Damaged(f"The prepared data {key} is not in the store")
+    return Prepared.open(store.get_tree(record.files))
+
+
+def _contents(paths: list[Path]) -> list[tuple[str, str]]:
+    """Names count too: they give a file's format, and an image's class."""
+    return [(str(file.relative_to(path.parent)), file_digest(file)) for path in paths for file in files_under([path])]

@@ -1,0 +1,94 @@
+"""What the store's manifests hold, and the small references that tasks pass to each other."""
+
+from typing import Any, ClassVar, Literal
+
+from greedy_infra.store import Blob, Manifest, Stored, Tree, digest_of
+
+Json = dict[str, Any]
+
+
+class DataRecord(Manifest, frozen=True):
+    """A spec's data, split and preprocessed."""
+
+    kind: ClassVar[str] = "data"
+    files: Tree
+
+
+class Trained(Manifest, frozen=True):
+    weights: Blob
+    inputs: Json  # what the key is the hash of
+    history: list[Json]
+    warnings: list[str]
+
+
+class LayerRecord(Trained, frozen=True):
+    kind: ClassVar[str] = "layers"
+
+
+class TunedRecord(Trained, frozen=True):
+    kind: ClassVar[str] = "tuned"
+
+
+class DatasetRecord(Manifest, frozen=True):
+    """The training rows as some layer outputs them. It may be evicted at any time."""
+
+    kind: ClassVar[str] = "datasets"
+    files: Tree
+
+
+class ReportRecord(Manifest, frozen=True):
+    kind: ClassVar[str] = "reports"
+    page: Blob
+    metrics: dict[str, float]
+
+
+class RecentRecord(Manifest, frozen=True):
+    """The inputs of the latest run of one name, so that `plan` can say what has changed."""
+
+    kind: ClassVar[str] = "recent"
+    layers: list[Json]
+    finetune: Json | None = None
+
+
+class Data(Stored, frozen=True):
+    """Training data in the store. With `hidden`, a share of its labels or rows is kept back for validation."""
+
+    key: str
+    digest: str
+    labels_digest: str | None
+    hidden: Literal["labels", "rows"] | None = None
+
+
+class Job(Stored, frozen=True):
+    """Training to do on top of the encoders `below`: one layer, or the fine-tuning."""
+
+    data: Data
+    below: tuple[str, ...]  # digests, from the first layer up
+    settings: Json
+    seed: int
+    version: int  # of the learner or fine-tuner
+    uses_labels: bool
+
+    @property
+    def inputs(self) -> Json:
+        """All that the result depends on. Names and what sits above stay out."""
+        return {
+            "data": self.data.digest,
+            "labels": self.data.labels_digest if self.uses_labels else None,
+            "below": list(self.below),
+            "settings": self.settings,
+            "seed": self.seed,
+            "version": self.version,
+        }
+
+    @property
+    def key(self) -> str:
+        return digest_of(self.inputs)
+
+
+def encoder_blob(digest: str) -> Blob:
+    return Blob(digest=digest, suffix=".safetensors")
+
+
+def dataset_key(data: Data, encoders: tuple[str, ...], seed: int) -> str:
+    return digest_of({"data": data.digest, "encoders": encoders, "seed": seed})
