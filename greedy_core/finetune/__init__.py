@@ -13,9 +13,10 @@ from .backprop import BackpropSettings
 from .base import Tuned, TunerSettings
 from .knn import KNNSettings
 from .linear import LinearSettings
+from .semi_supervised import SemiSupervisedSettings
 
 TunerSpec = Annotated[
-    BackpropSettings | LinearSettings | KNNSettings | UnrolledSettings,
+    BackpropSettings | LinearSettings | KNNSettings | SemiSupervisedSettings | UnrolledSettings,
     Field(discriminator="kind"),
 ]
 
