@@ -1,5 +1,6 @@
 """Backpropagation through the whole stack and a new head."""
 
+import math
 from typing import Literal
 
 from pydantic import Field
@@ -11,7 +12,9 @@ from ..stack import Stack
 from ..training.chain import Dense, Link, link_tensors
 from ..training.session import Session
 from .base import Tuned, TunerSettings
-from .supervision import Supervision, new_head, supervise
+from .supervision import Supervision, fitted_head, split_validation, supervise
+
+HEAD_ROWS = 1500
 
 
 class Network(Tuned):
@@ -36,7 +39,9 @@ class BackpropSettings(Supervision, TunerSettings):
             0.2 * bool(data.layout.image) if self.input_dropout is None else self.input_dropout,
             0.2 * (min(widths) >= 32) if self.dropout is None else self.dropout,
         )
-        links: list[Link] = [*stack.layers, new_head(widths[-1], labels.outputs, seed)]
+        fitting, _ = split_validation(labels, self.validation_fraction, seed)
+        rows = fitting[:: math.ceil(len(fitting) / HEAD_ROWS)]
+        links: list[Link] = [*stack.layers, fitted_head(stack.encode(data.take(rows)), labels.subset(rows))]
         weights = supervise(links, data, labels, settings, dropout=dropout, seed=seed, session=session)
         return self.restore(stack, labels.classes, weights)
 

@@ -18,6 +18,8 @@ from ..training.session import Session
 
 VALIDATION_ROWS = range(30, 5001)  # fewer can't choose an epoch, and more are better spent on training
 REFIT_BELOW = 10_000  # labels; with more, the validation rows add too little to pay for a second fit
+RIDGE = 0.02  # as a share of the features' total variance
+LOGIT_SCALE = 5  # turns a fit to zeros and ones into logits
 RARE = 0.2  # a class is rare below this fraction of an even share
 
 
@@ -32,6 +34,18 @@ def new_head(inputs: int, outputs: int, seed: int) -> Dense:
     """Small weights, so that the first steps don't wreck the pretrained layers."""
     weight = random_weight(outputs, inputs, Random(derive_seed(seed, "head"))) / 10
     return Dense({"weight": weight, "bias": torch.zeros(outputs)})
+
+
+def fitted_head(features: Tensor, labels: Labels) -> Dense:
+    """Ridge regression onto the targets: a head that is already useful, so that the layers get useful gradients."""
+    mean, targets = features.mean(dim=0), labels.targets
+    centred, prior = (features - mean).double(), targets.mean(dim=0)
+    kernel = centred @ centred.T  # the dual form: there are at most a few thousand rows, but any number of units
+    kernel.diagonal().add_(kernel.trace() * RIDGE + 1e-6)
+    weight = (torch.linalg.solve(kernel, (targets - prior).double()).T @ centred).float()
+    if labels.classes:
+        weight, prior = weight * LOGIT_SCALE, (prior + 1 / len(targets)).log()
+    return Dense({"weight": weight, "bias": prior - weight @ mean})
 
 
 def row_weights(labels: Labels, rule: str) -> Tensor:
