@@ -23,6 +23,7 @@ class RBMSettings(LayerSettings):
     kind: Literal["rbm"]
     visible: Literal["bernoulli", "gaussian", "mixed"] | None = None  # mixed: each feature as the data has it
     hidden: Literal["bernoulli", "rectified", "linear"] = "bernoulli"
+    optimizer: Literal["adam", "sgd"] | None = None  # default: adam, or sgd for a learning_rate of 0.05 or more
     gibbs_steps: int = Field(1, ge=1, le=1000)
     persistent: bool = False
     weight_decay: float = Field(2e-4, ge=0, le=1000)
@@ -42,7 +43,9 @@ class RBMSettings(LayerSettings):
                 "Set `visible: gaussian`, or leave `visible` out."
             )
         natural = {layout.bernoulli: "bernoulli", layout.gaussian: "gaussian"}.get(layout.width, "mixed")
-        resolved = self.with_defaults(visible=natural)
+        # The papers' rates, such as 0.1, are for SGD. Adam would turn every unit off at such a rate and carry on.
+        optimizer = "sgd" if (self.learning_rate or 0) >= 0.05 else "adam"
+        resolved = self.with_defaults(visible=natural, optimizer=optimizer)
         binary = resolved.visible == self.hidden == "bernoulli"
         adam = 0.01 if binary and rows < 10_000 else 0.003
         return resolved.sized(rows, adam=adam, sgd=0.05 if binary else 0.001)
@@ -137,6 +140,9 @@ class RBM(Layer):
         return self.layout.sample(self.visible_input(hidden), random)
 
     def upward(self, visible: Tensor, random: Random) -> Tensor:
+        if self.settings.binarize:
+            real, binary, groups = self.layout.split(visible)
+            visible = torch.cat([real, random.bernoulli(binary), *groups], dim=1)
         return self.sample_hidden(visible, random) if self.settings.upward == "samples" else self.encode(visible)
 
     def free_energy(self, visible: Tensor) -> Tensor:

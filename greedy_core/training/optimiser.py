@@ -20,7 +20,7 @@ class Training(Config):
 
     epochs: int | None = Field(None, ge=1, le=100_000)
     batch_size: int = Field(100, ge=1, le=65_536)
-    optimizer: Literal["adam", "sgd"] = "adam"
+    optimizer: Literal["adam", "sgd"] | None = "adam"
     learning_rate: float | None = Field(None, gt=0, le=1000)
     schedule: Literal["cosine", "constant"] = "cosine"
     momentum: float = Field(0.9, ge=0, lt=1)
@@ -33,7 +33,7 @@ class Training(Config):
         """Fill in the rate, and enough epochs for 3,000 steps on small data or two million rows on large."""
         batches = math.ceil(rows / self.batch_size)
         epochs = max(min(200, math.ceil(3000 / batches)), min(20, math.ceil(2_000_000 / rows)))
-        return self.with_defaults(epochs=epochs, learning_rate=adam if self.optimizer == "adam" else sgd)
+        return self.with_defaults(epochs=epochs, learning_rate=sgd if self.optimizer == "sgd" else adam)
 
     def kernels(self, device: torch.device, *, weights: int, rows: int) -> Kernels:
         steps = (self.epochs or 1) * math.ceil(rows / self.batch_size)
@@ -59,7 +59,7 @@ class Optimiser:
         self.working = {name: w.to(kernels.dtype) if w.ndim == 2 else w for name, w in weights.items()}
         self.gradients = {name: torch.zeros_like(w) for name, w in self.working.items()}
         self.means = {name: torch.zeros_like(w) for name, w in weights.items()}
-        self.squares = {name: torch.zeros_like(w) for name, w in weights.items() if settings.optimizer == "adam"}
+        self.squares = {name: torch.zeros_like(w) for name, w in weights.items() if settings.optimizer != "sgd"}
         self.steps = torch.zeros((), dtype=torch.int64)
 
     @property

@@ -1,0 +1,76 @@
+"""What every learner must do."""
+
+import pytest
+import safetensors.torch
+import torch
+from torch.testing import assert_close
+
+from greedy_core.data.dataset import Dataset
+from greedy_core.data.layout import Layout
+from greedy_core.learners import load_layer
+from greedy_core.stack import train_layer
+from greedy_core.training.session import Session
+from tests.support.toy import killed_and_resumed, layer_settings, prototypes, random_rows
+
+LEARNERS = [
+    {"kind": "rbm"},
+    {"kind": "rbm", "persistent": True, "gibbs_steps": 2, "binarize": True},
+    {"kind": "rbm", "hidden": "rectified", "learning_rate": 0.01},
+    {"kind": "rbm", "hidden": "linear", "learning_rate": 0.01},
+    {"kind": "rbm", "centring": True, "sparsity": 0.3, "optimizer": "sgd"},
+    {"kind": "autoencoder", "learning_rate": 0.02},
+    {"kind": "autoencoder", "tied": False, "noise": "swap", "activation": "relu", "learning_rate": 0.02},
+    {"kind": "autoencoder", "noise": "gaussian", "contraction": 0.1, "sparsity": 0.3, "learning_rate": 0.02},
+    {"kind": "sparse_coding", "iterations": 10},
+    {"kind": "supervised", "learning_rate": 0.02},
+]
+DATA, LABELS = prototypes()
+
+pytestmark = pytest.mark.parametrize("options", LEARNERS, ids=lambda options: "-".join(map(str, options.values())))
+
+
+def fit(options, epochs=3, seed=0, session=None, data=DATA, units=8):
+    settings = layer_settings(**options, units=units, epochs=epochs, batch_size=32)
+    return train_layer(settings, data, seed=seed, labels=LABELS.subset(torch.arange(data.rows)), session=session)
+
+
+def test_it_learns(options):
+    session, fresh = Session(), prototypes(seed=1)[0].head(300)
+    layer = fit(options, epochs=25, session=session)
+    assert session.history[-1].metrics["loss"] < session.history[0].metrics["loss"]
+    assert (layer.decode(layer.encode(fresh)) - fresh).square().mean() < 0.6 * fresh.var(dim=0).mean()
+    assert layer.anomaly(fresh).mean() < layer.anomaly(random_rows(DATA.layout, 300)).mean()
+
+
+def test_the_seed_alone_decides_the_weights(options):
+    first = fit(options).to_bytes()
+    torch.manual_seed(5)
+    assert fit(options).to_bytes() == first
+    assert fit(options, seed=1).to_bytes() != first
+
+
+def test_it_resumes_bit_for_bit(options):
+    layer, epochs = killed_and_resumed(lambda session: fit(options, session=session), fatal=2)
+    assert [epoch.epoch for epoch in epochs] == [3]
+    assert layer.to_bytes() == fit(options).to_bytes()
+
+
+def test_it_survives_saving_and_loading(options):
+    layer, rows = fit(options), DATA.head(9)
+    assert torch.equal(load_layer(layer.to_bytes()).encode(rows), layer.encode(rows))
+    stored = safetensors.torch.load(layer.to_bytes())
+    assert (stored["weight"].shape, stored["bias"].shape, stored["visible_bias"].shape) == ((8, 24), (8,), (24,))
+    assert {tensor.dtype for tensor in stored.values()} == {torch.float32}
+
+
+def test_a_row_has_the_same_features_alone_and_in_a_batch(options):
+    layer, rows = fit(options), DATA.head(9)
+    assert_close(layer.encode(rows[:1]), layer.encode(rows)[:1])
+
+
+@pytest.mark.parametrize("layout", [Layout(gaussian=1), Layout(gaussian=2, bernoulli=1, softmax=(3, 2))], ids=str)
+def test_it_takes_any_units_and_tiny_shapes(options, layout):
+    rows = random_rows(layout, 5)
+    layer = fit(options, data=Dataset.of(rows, layout), units=1)
+    assert layer.encode(rows[:1]).shape == (1, 1)
+    assert layer.decode(layer.encode(rows)).isfinite().all()

@@ -1,0 +1,136 @@
+"""Each tuned step equals its plain reference, with each set of kernels."""
+
+import pytest
+import torch
+from torch.testing import assert_close
+
+from greedy_core.data.dataset import Dataset
+from greedy_core.data.layout import Layout
+from greedy_core.training import native
+from greedy_core.training.chain import Chain, Dense
+from greedy_core.training.kernels import Kernels
+from greedy_core.training.optimiser import Optimiser, Training
+from greedy_core.training.random import Random
+from tests.support.toy import random_layer, random_rows
+
+BINARY, MIXED = Layout(bernoulli=37), Layout(gaussian=20, bernoulli=10, softmax=(3, 4))
+ROWS = torch.arange(50)
+
+
+@pytest.fixture(params=["torch-float32", "torch-bfloat16", "native-float32", "native-bfloat16"])
+def kernels(request):
+    kind, precision = request.param.split("-")
+    dtype = getattr(torch, precision)
+    return Kernels("cpu", dtype) if kind == "torch" else native.NativeKernels(native.build(dtype), dtype)
+
+
+def assert_near(found, expected, kernels, loose=0.03):
+    """bf16 keeps three digits, and may flip a draw that falls on the edge."""
+    assert (found.float() - expected).norm() <= (1e-4 if kernels.dtype == torch.float32 else loose) * expected.norm()
+
+
+def one_step(layer, kernels, rows):
+    step = layer.to("cpu").step(kernels, Dataset.of(rows, layer.layout), None)
+    kernels.reseed(3)
+    step(rows.to(kernels.dtype, copy=True), ROWS, 0.5)
+    kernels.reseed(3)
+    return step.optimiser.gradients
+
+
+@pytest.mark.parametrize(
+    ("layout", "options"),
+    [
+        (BINARY, {}),
+        (BINARY, {"gibbs_steps": 3}),
+        (BINARY, {"persistent": True}),
+        (BINARY, {"sparsity": 0.1, "centring": True}),
+        (BINARY, {"doubling": "both"}),
+        (BINARY, {"hidden": "linear"}),
+        (MIXED, {"hidden": "rectified", "gibbs_steps": 2}),
+    ],
+    ids=str,
+)
+def test_the_rbm_step(kernels, layout, options):
+    rbm, rows = random_layer("rbm", 21, layout, scale=0.1, **options), random_rows(layout, 50)
+    found = one_step(rbm, kernels, rows)
+    chains = torch.zeros(50, 21) if options.get("persistent") else None
+    for name, expected in rbm.reference_gradients(rows, kernels, chains).items():
+        assert_near(-found[name], expected, kernels, loose=0.15)
+
+
+@pytest.mark.parametrize(
+    ("layout", "options"),
+    [(BINARY, {}), (MIXED, {"tied": False, "noise": "swap"}), (MIXED, {"activation": "linear", "noise": "gaussian"})],
+    ids=str,
+)
+def test_the_autoencoder_step(kernels, layout, options):
+    layer, rows = random_layer("autoencoder", 21, layout, scale=0.2, **options), random_rows(layout, 50)
+    found = one_step(layer, kernels, rows)
+    leaves = {name: tensor.requires_grad_() for name, tensor in layer.tensors.items()}
+    layer.loss(rows, kernels).sum().backward()
+    for name, leaf in leaves.items():
+        assert_near(found[name], leaf.grad, kernels, loose=0.08)
+
+
+@pytest.mark.parametrize("dropout", [0, 0.3])
+def test_the_chain(kernels, dropout, monkeypatch):
+    monkeypatch.setattr(Training, "kernels", lambda *_, **__: kernels)
+    links = [
+        random_layer("rbm", 21, BINARY, scale=0.3),
+        random_layer("sparse_coding", 9, Layout(bernoulli=21), iterations=4),
+        random_layer("autoencoder", 8, Layout(gaussian=9)),
+        Dense({"weight": Random(0).normal((3, 8)), "bias": torch.zeros(3)}),
+    ]
+    rows, direction = random_rows(BINARY, 50), Random(1).normal((50, 3))
+    chain = Chain(links, Training(epochs=1, learning_rate=0.1), 50, torch.device("cpu"))
+    kernels.reseed(3)
+    outputs = chain.forward(rows.clone(), dropout, dropout)
+    at_input = chain.backward(direction.clone(), inputs=True)
+
+    kernels.reseed(3)
+    values = rows.requires_grad_()
+    for link in links:
+        link.tensors["weight"].requires_grad_(), link.tensors["bias"].requires_grad_()
+        values = link.encode(kernels.dropout(values, dropout))
+    values.backward(direction)
+    assert_near(outputs, values, kernels)
+    for name, found in chain.optimiser.gradients.items():
+        index, part = name.split(".")
+        assert_near(found, links[int(index)].tensors[part].grad, kernels, loose=0.1)
+    if not dropout:
+        assert_near(at_input, rows.grad, kernels, loose=0.1)
+
+
+@pytest.mark.parametrize(
+    ("name", "decoupled", "peer"),
+    [("adam", False, torch.optim.Adam), ("adam", True, torch.optim.AdamW), ("sgd", False, torch.optim.SGD)],
+)
+def test_the_optimiser_matches_torchs(kernels, name, decoupled, peer):
+    random, settings = Random(0), Training(optimizer=name, learning_rate=0.01, weight_decay=0.1, schedule="constant")
+    weight = random.normal((150, 131))
+    expected = weight.clone().requires_grad_()
+    ours = Optimiser({"weight": weight}, settings, kernels, decoupled)
+    theirs = peer([expected], lr=0.01, weight_decay=0.1, **({"momentum": 0.9} if name == "sgd" else {}))
+    for _ in range(5):
+        expected.grad = ours.gradients["weight"].copy_(random.normal(weight.shape)).float() / 2
+        ours.step(0.5, scale=0.5)
+        theirs.step()
+    assert_close(weight, expected.detach(), atol=1e-4, rtol=0)
+    assert torch.equal(ours.working["weight"], weight.to(kernels.dtype))
+
+
+def test_draws_are_uniform_and_independent(kernels):
+    first, second = kernels.uniform([200_000]), kernels.uniform([200_000])
+    assert_close(first.histc(20, 0, 1), torch.full((20,), 10_000.0), atol=400, rtol=0)
+    assert_close(torch.stack([first[1:], first[:-1], second[1:]]).corrcoef(), torch.eye(3), atol=0.01, rtol=0)
+    assert kernels.normal([200_000]).std() == pytest.approx(1, abs=0.01)
+
+
+def test_only_long_jobs_compile_and_none_needs_a_compiler(monkeypatch):
+    def choice(steps):
+        return type(native.choose_kernels(torch.device("cpu"), weights=400_000, batch_size=100, steps=steps))
+
+    assert (choice(100), choice(100_000)) == (Kernels, native.NativeKernels)
+    monkeypatch.setenv("CC", "no-such-compiler")
+    monkeypatch.setattr(native, "build", native.build.__wrapped__)
+    assert choice(100_000) is Kernels
