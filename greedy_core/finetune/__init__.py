@@ -11,12 +11,20 @@ from ..training.session import Session
 from .autoencoder import UnrolledSettings
 from .backprop import BackpropSettings
 from .base import Tuned, TunerSettings
+from .dbm import DBMSettings
 from .knn import KNNSettings
 from .linear import LinearSettings
 from .semi_supervised import SemiSupervisedSettings
+from .up_down import UpDownSettings
 
 TunerSpec = Annotated[
-    BackpropSettings | LinearSettings | KNNSettings | SemiSupervisedSettings | UnrolledSettings,
+    BackpropSettings
+    | LinearSettings
+    | KNNSettings
+    | SemiSupervisedSettings
+    | UnrolledSettings
+    | UpDownSettings
+    | DBMSettings,
     Field(discriminator="kind"),
 ]
 

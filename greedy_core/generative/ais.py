@@ -13,6 +13,7 @@ from ..training.kernels import Kernels
 from ..training.native import choose_kernels
 from .dbm import Clamps, Machine
 
+FEW = 50  # chains' worth of weight
 RUNAWAY = 1e3  # units are standardised, so a chain this far out is on its way to infinity
 
 
@@ -54,18 +55,29 @@ class Annealer:
             states[layer] = clamps[layer].apply(state) if clamps and layer in clamps else state
         return fields
 
-    def run(self, clamps: Clamps | None = None, settle: int = 0) -> list[Tensor]:
-        """States of the machine: annealed, then `settle` more sweeps at β = 1."""
+    def run(self, clamps: Clamps, *, resample: bool) -> list[Tensor]:
+        """States of the machine: annealed, then given a tenth as many sweeps again at β = 1.
+
+        Annealing alone misjudges the shares of modes that form abruptly. Chains that all have the same clamps can be
+        resampled by their importance weights, which corrects that, unless it would leave copies of just a few.
+        """
         states = self.from_base()
-        for beta in self.betas + [1] * settle:
+        if resample:
+            self.move(states, 0, clamps)
+            shares = self.log_weights(states, self.betas, clamps).softmax(dim=0)
+            if 1 / shares.square().sum() > max(FEW, self.chains / 4):
+                order = self.kernels.uniform([self.chains]).argsort()
+                chosen = torch.searchsorted(shares.cumsum(dim=0), (order + 0.5) / self.chains)
+                states = [state[chosen] for state in states]
+        for beta in ([] if resample else self.betas) + [1] * (1 + len(self.betas) // 10):
             self.move(states, beta, clamps)
         return [state.float() for state in _checked(states)]
 
-    def log_weights(self, states: list[Tensor], betas: Sequence[float]) -> Tensor:
+    def log_weights(self, states: list[Tensor], betas: Sequence[float], clamps: Clamps | None = None) -> Tensor:
         """Each chain's estimate of log Z(last β) − log Z(first β); its exponential is unbiased."""
         total = torch.zeros(self.chains, dtype=torch.float64, device=self.kernels.device)
         for beta, following in pairwise(betas):
-            fields = self.move(states, beta)
+            fields = self.move(states, beta, clamps)
             # log p − log p₀ up to a constant: every weight has one odd side.
             terms = [(state * field).float().sum(dim=1) for state, field in zip(states[1::2], fields, strict=True)]
             terms += [state.float() @ shift for state, shift in zip(states, self.shifts, strict=True)]

@@ -52,16 +52,20 @@ class Machine:
             biases.append(rbm.bias * share / (rbm.up if index < len(rbms) - 1 else 1))
         return Machine(units, tuple(weights), tuple(biases))
 
-    def with_target(self, classes: int, bias: Tensor | None = None) -> "Machine":
+    def with_target(self, classes: int) -> "Machine":
         """The same distribution, with target units attached to the top layer by zero weights."""
         target, top = Units.target(classes), self.biases[-1]
         weight = top.new_zeros(target.layout.width, len(top))
-        bias = top.new_zeros(len(weight)) if bias is None else bias
+        bias = top.new_zeros(len(weight))
         return Machine((*self.units, target), (*self.weights, weight), (*self.biases, bias), labelled=True)
 
     def tensors(self) -> dict[str, Tensor]:
         weights = {f"machine.weight.{index}": weight for index, weight in enumerate(self.weights)}
         return weights | {f"machine.bias.{index}": bias for index, bias in enumerate(self.biases)}
+
+    def target_tensors(self) -> dict[str, Tensor]:
+        names = f"machine.weight.{self.top}", f"machine.bias.{self.top + 1}"
+        return {name: tensor for name, tensor in self.tensors().items() if name in names}
 
     def with_tensors(self, tensors: Mapping[str, Tensor]) -> "Machine":
         own = [tensors[name] for name in self.tensors()]
@@ -153,15 +157,14 @@ class Machine:
                 means[layer] = settle(layer, self.field(layer, means))
         return means
 
-    def draw(self, layer: int, states: Sequence[Tensor], kernels: Kernels) -> Tensor:
-        return self.units[layer].draw_(self.field(layer, states), self.biases[layer], kernels)
-
-    def gibbs(self, states: list[Tensor], steps: int, kernels: Kernels) -> list[Tensor]:
-        """Draw the even layers, then the odd ones, `steps` times."""
+    def gibbs(self, states: Sequence[Tensor], steps: int, kernels: Kernels, end_on_means: bool = False) -> list[Tensor]:
+        """Draw the even layers, then the odd ones, `steps` times. The odd ones can end as means, with less noise."""
         states = list(states)
-        for _ in range(steps):
+        for remaining in reversed(range(steps)):
             for layer in self.sweep:
-                states[layer] = self.draw(layer, states, kernels)
+                units = self.units[layer]
+                settle = units.mean_ if end_on_means and layer % 2 and not remaining else units.draw_
+                states[layer] = settle(self.field(layer, states), self.biases[layer], kernels)
         return states
 
     @property

@@ -1,7 +1,7 @@
 """The deep belief network: P(v, h¹, …) = P(top layers) ∏ P(hˡ | hˡ⁺¹). With no directed layer it is its top alone."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
@@ -64,9 +64,6 @@ class BeliefNet:
     def to(self, device: torch.device | str, dtype: torch.dtype = torch.float32) -> "BeliefNet":
         """A copy, in which no two tensors share memory."""
         return self.with_tensors({name: t.to(device, dtype, copy=True) for name, t in self.tensors().items()})
-
-    def with_machine(self, machine: Machine) -> "BeliefNet":
-        return replace(self, machine=machine)
 
     def encode(self, visible: Tensor, depth: int | None = None) -> Tensor:
         """The means of the recognition pass through the directed layers."""

@@ -75,7 +75,9 @@ def estimate(net: BeliefNet, visible: Tensor, seed: int, chains: int, steps: int
     chunks = visible.repeat(repeats, 1).split(CHUNK_ROWS)
     ratios = torch.cat([net.log_ratio(net.recognise(chunk, random)) for chunk in chunks]).double().view(repeats, -1)
     # With one draw a row, the spread between rows is in the variance too, so the error is overstated.
-    variance = float((ratios.var(dim=0).mean() if repeats > 1 else ratios.var()) / ratios.numel()) if net.directed else 0
+    variance = (
+        float((ratios.var(dim=0).mean() if repeats > 1 else ratios.var()) / ratios.numel()) if net.directed else 0
+    )
 
     rows = random.integers(len(visible), [max(chains, CHUNK_ROWS)])
     starts = _posterior_states(machine, net.recognise(visible[rows], random)[-1], derive_seed(seed, "starts"))
@@ -98,7 +100,7 @@ def _posterior_states(machine: Machine, visible: Tensor, seed: int, steps: int =
     kernels.reseed(seed)
     states = machine.mean_field(visible, steps, kernels)
     for layer in [*range(1, len(states))] * (steps if len(states) > 2 else 1):
-        states[layer] = machine.draw(layer, states, kernels)
+        states[layer] = machine.units[layer].draw_(machine.field(layer, states), machine.biases[layer], kernels)
     return states
 
 

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 STEPS = 1000
 CHAINS = 2000  # run at once
+SMALL = 20_000  # weights; in a larger machine, importance weights vary too much to be worth keeping
 RARE = 0.002  # a class that gets a smaller share of the samples isn't worth waiting for
 
 
@@ -32,7 +33,7 @@ def sample(
     given: tuple[Tensor, Tensor] | None = None,
     steps: int | None = None,
 ) -> Tensor:
-    """`n` rows of features, each from its own chain. For images, the pixels' means given the last hidden state.
+    """`n` rows of features, from as many chains. For images, the pixels' means given the last hidden state.
 
     `label` is a class index. `given` is (features, whether each is known), for one row or for `n`; the rest is drawn.
     """
@@ -78,7 +79,8 @@ def draw(
     if target is not None:
         clamps[len(machine.weights)] = Clamp(target, torch.ones_like(target, dtype=torch.bool))
     annealer = Annealer(machine, _base(machine), chains=n, steps=steps, seed=derive_seed(seed, "top"))
-    states = annealer.run(clamps, settle=steps // 10)
+    alike = all((part == part[0]).all() for clamp in clamps.values() for part in clamp)
+    states = annealer.run(clamps, resample=alike and machine.size <= SMALL)
     total = net.generate(states[0], random) if net.directed else machine.field(0, states) + machine.biases[0]
     if given and net.directed:
         total = _fill_in(net, total, given, target, max(2, steps // 5), random)

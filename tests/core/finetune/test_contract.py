@@ -16,6 +16,8 @@ TUNERS = [
     {"kind": "linear", "epochs": 20},
     {"kind": "knn"},
     {"kind": "autoencoder", "epochs": 20, "learning_rate": 0.01},
+    {"kind": "up_down", "epochs": 20, "batch_size": 30},
+    {"kind": "dbm", "epochs": 5, "predictor": {"epochs": 20}},
 ]
 REGRESSORS = [options for options in TUNERS if options["kind"] in ("backprop", "linear", "knn", "semi_supervised")]
 DATA, LABELS = prototypes()

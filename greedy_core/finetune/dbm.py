@@ -1,0 +1,137 @@
+"""Joint training of a deep Boltzmann machine, then a network started from it for any labels."""
+
+import tempfile
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Literal
+
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from ..data.dataset import Dataset
+from ..data.layout import Layout
+from ..errors import InputError
+from ..generative.dbm import Clamp, Machine
+from ..generative.dbn import BeliefNet
+from ..generative.source import lowest_rbms
+from ..labels import Labels
+from ..learners.base import LayerSettings
+from ..learners.rbm import RBM, RBMSettings
+from ..stack import SAMPLE_ROWS, Stack
+from ..training.kernels import Kernels
+from ..training.session import Session
+from .backprop import BackpropSettings
+from .base import Tuned
+from .joint import JointSettings, JointStep, usable
+
+PREDICTOR = "predictor."  # starts the names of its tensors
+
+
+class PredictorSettings(BackpropSettings):
+    kind: Literal["backprop"] = "backprop"
+
+
+class DBMSettings(JointSettings):
+    kind: Literal["dbm"]
+    gibbs_steps: int = Field(5, ge=1, le=1000)
+    mean_field_steps: int = Field(10, ge=1, le=1000)
+    predictor: PredictorSettings = PredictorSettings()
+
+    def adapt(self, layers: Sequence[LayerSettings]) -> list[LayerSettings]:
+        """Each RBM doubles its input to a layer that, once joined, will have a second neighbour."""
+        layers = super().adapt(layers)
+        if len(layers) < 2:
+            raise InputError("finetune: `dbm` needs two or more layers. Add one, or fine-tune with `up_down`.")
+        doublings = ["up", *["both"] * (len(layers) - 2), "down"]
+        return [layer.model_copy(update={"doubling": how}) for layer, how in zip(layers, doublings, strict=True)]
+
+    def compose(self, stack: Stack) -> BeliefNet:
+        return BeliefNet((), Machine.joined(lowest_rbms(stack.layers)))
+
+    def fit(self, stack: Stack, data: Dataset, labels: Labels | None, *, seed: int, session: Session) -> Tuned:
+        labels = usable(labels)
+        weights = self.train_jointly(DBMStep, stack, data, labels, seed, session)
+        dbm = TunedDBM(self, stack, labels.classes if labels else None, weights)
+        if labels is None:
+            return dbm
+        start = dbm.unrolled(dbm.posterior(data.sample(SAMPLE_ROWS)))
+        with tempfile.TemporaryDirectory() as folder:
+            known = data.subset(labels.known)
+            inputs = known.map(dbm.augmented, start.layers[0].layout, None if known.resident else Path(folder))
+            network = self.predictor.fit(start, inputs, labels.subset(labels.known), seed=seed, session=session)
+        predictor = {PREDICTOR + name: tensor for name, tensor in network.tensors().items()}
+        return self.restore(stack, labels.classes, weights | predictor)
+
+    def restore(self, stack: Stack, classes: int | None, tensors: dict[str, Tensor]) -> Tuned:
+        return TunedDBM(self, stack, classes, tensors)
+
+
+class TunedDBM(Tuned):
+    settings: DBMSettings
+
+    @cached_property
+    def net(self) -> BeliefNet:
+        return self.settings.net(self.stack, self.classes).with_tensors(self.weights)
+
+    @cached_property
+    def predictor(self) -> Tuned:
+        own = {name.removeprefix(PREDICTOR): t for name, t in self.weights.items() if name.startswith(PREDICTOR)}
+        return self.settings.predictor.restore(self.unrolled(), self.classes, own)
+
+    def posterior(self, features: Tensor) -> list[Tensor]:
+        return self.net.machine.mean_field(features, self.settings.mean_field_steps, Kernels(features.device))
+
+    def augmented(self, features: Tensor) -> Tensor:
+        """The predictor's input: the features, and the second hidden layer's posterior."""
+        return torch.cat([features, self.posterior(features)[2]], dim=1)
+
+    def unrolled(self, means: Sequence[Tensor] = ()) -> Stack:
+        """One more round of mean-field, as a feed-forward stack on `augmented` input.
+
+        Above the first layer, the input from above is held at its average over `means`.
+        """
+        machine, layers = self.net.machine, []
+        first = torch.cat([machine.weights[0], machine.weights[1].T], dim=1)
+        for index, weight in enumerate([first, *machine.weights[1 : machine.top]], start=1):
+            bias = machine.biases[index]
+            if 1 < index < len(means) - 1:
+                bias = bias + means[index + 1].mean(dim=0) @ machine.weights[index]
+            layout = Layout(gaussian=weight.shape[1], image=machine.units[0].layout.image)
+            layers.append(RBM(RBMSettings(kind="rbm", units=len(bias)), layout, {"weight": weight, "bias": bias}))
+        return Stack(tuple(layers))
+
+    def predict(self, features: Tensor) -> Tensor:
+        return self.predictor.predict(self.augmented(features)) if self.predicts else super().predict(features)
+
+    def encode(self, features: Tensor, depth: int | None = None) -> Tensor:
+        return self.posterior(features)[self.net.machine.top if depth is None else depth]
+
+    def reconstruct(self, features: Tensor) -> Tensor:
+        machine = self.net.machine
+        return machine.units[0].mean(machine.field(0, self.posterior(features)) + machine.biases[0])
+
+    def anomaly(self, features: Tensor) -> Tensor:
+        """The variational free energy."""
+        return -self.net.machine.log_marginal(features, self.settings.mean_field_steps)
+
+
+class DBMStep(JointStep):
+    """The data term comes from mean-field, and the model term from persistent chains."""
+
+    settings: DBMSettings
+
+    def prepare(self) -> None:
+        self.chains = [self.kernels.empty(self.batch_size, len(bias)).zero_() for bias in self.net.machine.biases]
+        self.state |= {f"chains/{layer}": chain for layer, chain in enumerate(self.chains)}
+
+    def gradients(self, batch: Tensor, target: Clamp | None) -> Tensor:
+        machine, kernels = self.net.machine, self.kernels
+        data = machine.mean_field(batch, self.settings.mean_field_steps, kernels, target)
+        chains = [chain[: len(batch)] for chain in self.chains]
+        model = machine.gibbs(chains if self.optimiser.steps else data, self.settings.gibbs_steps, kernels)
+        for chain, state in zip(chains, model, strict=True):
+            chain.copy_(state)
+        machine.contrast(data, model, self.ascent.machine, kernels)
+        return machine.units[0].mean_(machine.field(0, data), machine.biases[0], kernels) if self.measure else batch

@@ -1,0 +1,116 @@
+"""What the two fine-tuners that train a stack as one distribution have in common."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import ClassVar, Self
+
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from ..data.dataset import Dataset
+from ..errors import InputError
+from ..generative.dbm import Clamp
+from ..generative.dbn import BeliefNet
+from ..labels import Labels
+from ..learners.base import LayerSettings
+from ..learners.rbm import RBMSettings
+from ..stack import Stack
+from ..training.loop import Step, train
+from ..training.optimiser import Optimiser, Training
+from ..training.session import Session
+from .base import TunerSettings
+
+SMALL = 10_000  # rows; less data gets fewer steps, which must then be larger
+TARGET_RATE = 5  # the target's weights start from zero, so they learn this much faster than the pretrained ones
+
+
+class JointSettings(Training, TunerSettings):
+    needs_labels: ClassVar[bool] = False
+
+    weight_decay: float = Field(2e-4, ge=0, le=1000)
+
+    @abstractmethod
+    def compose(self, stack: Stack) -> BeliefNet:
+        """The distribution that training starts from."""
+
+    def adapt(self, layers: Sequence[LayerSettings]) -> list[LayerSettings]:
+        for number, layer in enumerate(layers, start=1):
+            if not isinstance(layer, RBMSettings):
+                fault, fix = f"is `{layer.kind}`", "Make it `kind: rbm`"
+            elif layer.hidden != "bernoulli":
+                fault, fix = f"has {layer.hidden} hidden units", "Leave `hidden` out of it"
+            elif number > 1 and layer.visible == "gaussian":
+                fault, fix = "has Gaussian visible units", "Leave `visible` out of it"
+            else:
+                continue
+            raise InputError(
+                f"finetune: `{self.kind}` needs RBMs with Bernoulli units above the input, but layer {number} {fault}. "
+                f"{fix}, or fine-tune with `backprop`."
+            )
+        return list(layers)
+
+    def net(self, stack: Stack, classes: int | None) -> BeliefNet:
+        net = self.compose(stack)
+        return net if classes is None else BeliefNet(net.directed, net.machine.with_target(classes))
+
+    def train_jointly(
+        self, step: type["JointStep"], stack: Stack, data: Dataset, labels: Labels | None, seed: int, session: Session
+    ) -> dict[str, Tensor]:
+        settings = self.sized_for(data.rows)
+        net = self.net(stack, labels.classes if labels else None).to(session.device)
+        if labels:
+            mean = labels.subset(labels.known).targets.mean(dim=0)
+            net.machine.biases[-1].copy_(net.machine.units[-1].layout.logits_of(mean))
+        epochs, batch_size = settings.epochs, settings.batch_size
+        update = step(net, settings, labels, data.rows, session.device)
+        train(update, data, stage=self.kind, epochs=epochs, batch_size=batch_size, seed=seed, session=session)
+        return net.to("cpu").tensors()
+
+    def sized_for(self, rows: int) -> Self:
+        return self.sized(rows, adam=0.003 if rows < SMALL else 0.0005, sgd=0.002)
+
+
+class JointStep(Step):
+    """`net` holds the optimiser's working weights, and `ascent` the gradients of the log-likelihood."""
+
+    def __init__(
+        self, net: BeliefNet, settings: JointSettings, labels: Labels | None, rows: int, device: torch.device
+    ) -> None:
+        self.settings, self.labels = settings, labels.to(device) if labels else None
+        weights, self.batch_size = net.tensors(), min(rows, settings.batch_size)
+        self.random = self.kernels = settings.kernels(
+            device, weights=sum(map(Tensor.numel, weights.values())), rows=rows
+        )
+        self.dtype, self.learning_rate = self.kernels.dtype, settings.learning_rate
+        target = net.machine.target_tensors()
+        quick = settings.model_copy(update={"learning_rate": (settings.learning_rate or 0) * TARGET_RATE})
+        self.optimiser = Optimiser({n: w for n, w in weights.items() if n not in target}, settings, self.kernels)
+        self.target_optimiser = Optimiser(target, quick, self.kernels)
+        self.net = net.with_tensors(self.optimiser.working | self.target_optimiser.working)
+        self.ascent = net.with_tensors(self.optimiser.gradients | self.target_optimiser.gradients)
+        self.state = self.optimiser.state | self.target_optimiser.state | {"body_steps": self.optimiser.steps}
+        self.prepare()
+
+    @abstractmethod
+    def prepare(self) -> None:
+        """Set up whatever else the step keeps between batches."""
+
+    @abstractmethod
+    def gradients(self, batch: Tensor, target: Clamp | None) -> Tensor:
+        """Fill `ascent` with sums over the batch. Give the batch's reconstruction, for the curve."""
+
+    def __call__(self, batch: Tensor, rows: Tensor, progress: float) -> Tensor | None:
+        target = None
+        if self.labels:
+            values = self.labels.values[rows]
+            target = Clamp(Labels(values.nan_to_num(), self.labels.classes).targets, ~values.isnan()[:, None])
+        reconstruction = self.gradients(batch, target)
+        for optimiser in (self.optimiser, self.target_optimiser):
+            optimiser.step(progress, scale=-1 / self.batch_size)
+        return (reconstruction - batch).float().square().sum() / len(batch) if self.measure else None
+
+
+def usable(labels: Labels | None) -> Labels | None:
+    """The labels, unless no row has one."""
+    return labels if labels and len(labels.known) else None
