@@ -58,8 +58,12 @@ class Dataset(ABC):
     def resident(self) -> bool:
         return self.rows * self.layout.width * 4 <= RESIDENT_BYTES
 
+    @property
+    def group_rows(self) -> int:
+        return _group_rows(self.layout)
+
     def chunks(self) -> Iterator[Tensor]:
-        size = min(CHUNK_ROWS, 32 * _group_rows(self.layout))
+        size = min(CHUNK_ROWS, 32 * self.group_rows)
         for start in range(0, self.rows, size):
             yield self.take(torch.arange(start, min(start + size, self.rows)))
 
@@ -68,7 +72,7 @@ class Dataset(ABC):
         if self.resident:
             yield torch.arange(self.rows)
             return
-        size = _group_rows(self.layout)
+        size = self.group_rows
         groups = torch.randperm(-(-self.rows // size), generator=generator)
         for chosen in groups.tensor_split(-(-len(groups) * GROUP_BYTES // WINDOW_BYTES)):
             rows = (chosen[:, None] * size + torch.arange(size)).flatten()
@@ -112,7 +116,7 @@ class _Sharded(Dataset):
         self.layout = layout
         self.shards = [(path, pq.read_metadata(path)) for path in sorted(folder.glob("*.parquet"))]
         self.rows = sum(metadata.num_rows for _, metadata in self.shards)
-        self.group_rows = self.shards[0][1].row_group(0).num_rows if self.shards else 1
+        self._stored_rows = self.shards[0][1].row_group(0).num_rows if self.shards else 1
 
     def take(self, rows: Tensor) -> Tensor:
         rows = torch.as_tensor(rows)
@@ -125,7 +129,7 @@ class _Sharded(Dataset):
     def _read(self, rows: Tensor) -> Tensor:
         features = np.empty((len(rows), self.layout.width), np.float32)
         order = rows.argsort().numpy()
-        groups, offsets = np.divmod(rows.numpy()[order], self.group_rows)
+        groups, offsets = np.divmod(rows.numpy()[order], self._stored_rows)
         needed, starts = np.unique(groups, return_index=True)
         for group, start, stop in zip(needed, starts, [*starts[1:], len(rows)], strict=False):
             path, metadata = self.shards[group // SHARD_GROUPS]

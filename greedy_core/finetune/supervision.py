@@ -78,6 +78,7 @@ class SupervisedStep(Step):
         self.batch_size = min(len(labels.values), settings.batch_size)
         self.random, self.dtype, self.learning_rate = chain.kernels, chain.kernels.dtype, settings.learning_rate
         self.state = chain.optimiser.state
+        self.replayable = chain.optimiser if all(link.activation for link in chain.links) else None
 
     def __call__(self, batch: Tensor, rows: Tensor, progress: float) -> Tensor | None:
         labels, outputs = self.labels.subset(rows), self.chain.forward(batch, *self.dropout)

@@ -20,7 +20,7 @@ class AutoencoderStep(Step):
         self.layer, self.batch_size = layer, batch_size
         self.random = self.kernels = kernels
         self.dtype, self.learning_rate = kernels.dtype, layer.settings.learning_rate
-        self.optimiser = Optimiser(layer.tensors, layer.settings, kernels)
+        self.optimiser = self.replayable = Optimiser(layer.tensors, layer.settings, kernels)
         self.state = self.optimiser.state
         units, inputs = layer.weight.shape
         self.visible, self.hidden = kernels.empty(2 * batch_size, inputs), kernels.empty(2 * batch_size, units)

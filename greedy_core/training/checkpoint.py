@@ -1,5 +1,6 @@
 """Saves and restores a stage of training: the step's tensors and the loop's position."""
 
+import math
 import time
 
 import safetensors.torch
@@ -49,7 +50,7 @@ class Checkpointer:
 
     def finish(self, position: Position) -> None:
         """A stage long enough to have a checkpoint gets a last one, so that a later stage's crash won't repeat it."""
-        if 0 < self.saved_rows < position.rows:
+        if 0 < self.saved_rows < position.rows and math.isfinite(self.interval):
             self._save(position)
 
     def _save(self, position: Position) -> None:

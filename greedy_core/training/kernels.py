@@ -61,10 +61,10 @@ class Kernels(Random):
         *,
         scale: float,
         decay: float,
-        shrink: float,
-        rate: float,
         momentum: float,
-        forget: float,
+        rate: float | Tensor,
+        shrink: float | Tensor,
+        forget: float | Tensor,
     ) -> None:
         """One step of Adam, or of SGD with momentum when there is no `square`; then refresh the working copy.
 
@@ -73,8 +73,9 @@ class Kernels(Random):
         total = (gradient.float() * scale).add_(weight, alpha=decay)
         weight.mul_(shrink)
         if square is None:
-            weight.sub_(mean.mul_(momentum).add_(total), alpha=rate)
+            weight.sub_(mean.mul_(momentum).add_(total) * rate)
         else:
-            square.mul_(1 - forget).addcmul_(total, total, value=forget)
-            weight.addcdiv_(mean.lerp_(total, 1 - momentum), square.sqrt().add_(1e-8), value=-rate)
+            mean.lerp_(total, 1 - momentum)
+            square.lerp_(total.square_(), forget)
+            weight.addcdiv_(mean * rate, square.sqrt().add_(1e-8), value=-1)
         working.copy_(weight)

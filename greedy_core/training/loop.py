@@ -4,13 +4,18 @@ import logging
 import math
 import time
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
 from ..data.dataset import Dataset
-from ..errors import Diverged
+from ..errors import Diverged, InputError
+from . import graphs
 from .checkpoint import Checkpointer, Position
+from .optimiser import Optimiser
 from .random import Random, derive_seed
 from .session import Epoch, Session
 
@@ -24,6 +29,7 @@ class Step(ABC):
     state: dict[str, Tensor]
     dtype: torch.dtype = torch.float32  # the precision in which it wants its batches
     learning_rate: float | None = None  # named when training diverges
+    replayable: Optimiser | None = None  # its optimiser, if a CUDA graph can capture the step
     measure: bool = True  # set by the loop: whether this batch's loss is wanted
 
     @abstractmethod
@@ -39,6 +45,15 @@ class Step(ABC):
         return False
 
 
+@dataclass(frozen=True)
+class _Window:
+    """Rows that are on the device together."""
+
+    owned: Tensor  # which of the window's rows this process has
+    rows: Tensor
+    features: Tensor
+
+
 def train(
     step: Step, data: Dataset, *, stage: str, epochs: int | None, batch_size: int, seed: int, session: Session
 ) -> None:
@@ -47,59 +62,96 @@ def train(
     Each window's random numbers come from (seed, epoch, window), so a position is all the random state there is.
     """
     assert epochs is not None, "settings are sized before they train"
-    checkpointer = Checkpointer(session, stage, step.state)
-    at = checkpointer.restore()
-    if at.rows:
-        logging.getLogger(__name__).info("%s: resuming from a checkpoint after epoch %d", stage, len(at.history))
-    features = None
-    while len(at.history) < epochs and not step.finished():
-        epoch, started = len(at.history) + 1, time.perf_counter()
-        for window, rows in enumerate(data.windows(torch.Generator().manual_seed(derive_seed(seed, epoch)))):
-            if window < at.window:
-                continue
-            if window > 0:
-                checkpointer.save_if_due(at)
-            if features is None or not data.resident:
-                features = None  # free the last window before reading the next
-                features = data.take(rows).to(session.device, step.dtype)
-            _train_window(step, features, rows, at, batch_size, derive_seed(seed, epoch, window), data.rows * epochs)
-            _check(step, at, f"{stage} diverged in epoch {epoch}")
-        metrics = {"loss": at.loss / at.measured} | step.end_epoch()
-        record = Epoch(stage=stage, epoch=epoch, epochs=epochs, seconds=time.perf_counter() - started, metrics=metrics)
-        at.next_epoch(record)
-        checkpointer.save_if_due(at)
-        if session.on_epoch:
-            session.on_epoch(record)
-    checkpointer.finish(at)
-    session.history.extend(at.history)
+    try:
+        _Loop(step, data, stage, epochs, batch_size, seed, session).run()
+    except torch.OutOfMemoryError:
+        raise InputError(
+            f"{stage} ran out of GPU memory. Lower its batch_size from {batch_size}, or else its units."
+        ) from None
 
 
-def _train_window(
-    step: Step, features: Tensor, rows: Tensor, at: Position, batch_size: int, seed: int, total_rows: int
-) -> None:
-    step.random.reseed(derive_seed(seed, "step"))
-    order = torch.randperm(len(rows), generator=torch.Generator().manual_seed(seed))
-    batches = order.to(features.device).split(batch_size)
-    batch_rows = rows[order].to(features.device).split(batch_size)
-    every, losses = max(1, len(batches) // MEASURED_BATCHES), []
-    for number, (indices, numbers) in enumerate(zip(batches, batch_rows, strict=True)):
-        step.measure = number % every == 0 or number == len(batches) - 1
-        loss = step(features.index_select(0, indices), numbers, at.rows / total_rows)
-        at.rows += len(indices)
-        if step.measure and loss is not None:
-            losses.append(loss.detach().float() * len(indices))
-            at.measured += len(indices)
-    values = torch.stack(losses).tolist()  # the only wait on the device
-    at.first_loss = values[0] / len(batches[0]) if at.first_loss is None else at.first_loss
-    at.loss += sum(values)
-    at.window += 1
+@dataclass
+class _Loop:
+    step: Step
+    data: Dataset
+    stage: str
+    epochs: int
+    batch_size: int
+    seed: int
+    session: Session
 
+    def run(self) -> None:
+        step, session = self.step, self.session
+        checkpointer = Checkpointer(session, self.stage, step.state)
+        at = checkpointer.restore()
+        if at.rows:
+            logging.getLogger(__name__).info("%s: resuming after epoch %d", self.stage, len(at.history))
+        update = graphs.accelerate(step, self.batch_size)
+        resident = list(self._load([torch.arange(self.data.rows)])) if self.data.resident else None
+        while len(at.history) < self.epochs and not step.finished():
+            epoch, started = len(at.history) + 1, time.perf_counter()
+            plan = list(self.data.windows(torch.Generator().manual_seed(derive_seed(self.seed, epoch))))
+            for window in resident or self._load(plan[at.window :]):
+                self._train_window(update, window, at, derive_seed(self.seed, epoch, at.window))
+                self._check(at, epoch)
+                if at.window < len(plan):
+                    checkpointer.save_if_due(at)
+            metrics, seconds = {"loss": at.loss / at.measured} | step.end_epoch(), time.perf_counter() - started
+            record = Epoch(stage=self.stage, epoch=epoch, epochs=self.epochs, seconds=seconds, metrics=metrics)
+            at.next_epoch(record)
+            checkpointer.save_if_due(at)
+            if session.on_epoch:
+                session.on_epoch(record)
+        checkpointer.finish(at)
+        session.history.extend(at.history)
 
-def _check(step: Step, at: Position, place: str) -> None:
-    loss, first = at.loss / at.measured, at.first_loss or 0
-    # A sum is NaN or infinite whenever one of its terms is, and costs a single pass.
-    finite = all(math.isfinite(part.sum()) for name, part in step.state.items() if name.startswith("weight/"))
-    if not (finite and loss <= 10 * abs(first) + 10):
-        rate = step.learning_rate
-        fix = f"Lower its learning_rate from {rate} to {rate / 10:g} or less." if rate else "Lower its learning_rate."
-        raise Diverged(f"{place}: the loss went from {first:.4g} to {loss:.4g}. {fix}")
+    def _load(self, plan: Sequence[Tensor]) -> Iterator[_Window]:
+        """Reads each window while the one before it trains."""
+
+        def read(rows: Tensor) -> _Window:
+            owned = self.session.ranks.owned(self.data, rows)
+            return _Window(owned, rows[owned], self.data.take(rows[owned]))
+
+        device = self.session.device
+        with ThreadPoolExecutor(1) as reader:
+            ahead = None
+            for rows, following in zip(plan, [*plan[1:], None], strict=True):
+                window = ahead.result() if ahead else read(rows)
+                window = _Window(window.owned, window.rows.to(device), window.features.to(device, self.step.dtype))
+                ahead = None if following is None else reader.submit(read, following)
+                yield window
+
+    def _train_window(self, update: Callable[..., Tensor | None], window: _Window, at: Position, seed: int) -> None:
+        step, ranks, count = self.step, self.session.ranks, len(window.owned)
+        step.random.reseed(derive_seed(seed, "step"))
+        order = torch.randperm(count, generator=torch.Generator().manual_seed(seed))
+        last = (count - 1) // self.batch_size
+        every, losses = max(1, (last + 1) // MEASURED_BATCHES), []
+        for number, indices in enumerate(ranks.batches(order, window.owned, self.batch_size, self.session.device)):
+            step.measure = number % every == 0 or number == last
+            batch, rows = window.features.index_select(0, indices), window.rows.index_select(0, indices)
+            loss = update(batch, rows, at.rows / (self.data.rows * self.epochs))
+            size = min(self.batch_size, count - number * self.batch_size)
+            at.rows += size
+            if step.measure and loss is not None:
+                losses.append(loss.detach().float() * len(rows) if len(rows) else torch.zeros_like(loss))
+                at.measured += size
+        sums = ranks.total(torch.stack(losses)).tolist()  # the only wait on the device
+        if at.first_loss is None:
+            at.first_loss = sums[0] / min(self.batch_size, count)
+        at.loss += sum(sums)
+        at.window += 1
+
+    def _check(self, at: Position, epoch: int) -> None:
+        loss, first, rate = at.loss / at.measured, at.first_loss or 0, self.step.learning_rate
+        # A sum is NaN or infinite whenever one of its terms is, and costs a single pass.
+        finite = all(math.isfinite(part.sum()) for name, part in self.step.state.items() if name.startswith("weight/"))
+        if not (finite and loss <= 10 * abs(first) + 10):
+            raise Diverged(
+                f"{self.stage} diverged in epoch {epoch}: the loss went from {first:.4g} to {loss:.4g}. "
+                + (
+                    f"Lower its learning_rate from {rate} to {rate / 10:g} or less."
+                    if rate
+                    else "Lower its learning_rate."
+                )
+            )

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -117,7 +118,7 @@ class NativeKernels(Kernels):
         self.library.column_sums(self._address(values), out.data_ptr(), *values.shape, minus_from)
 
     def update(
-        self, weight: Tensor, working: Tensor, gradient: Tensor, mean: Tensor, square: Tensor | None, **factors: float
+        self, weight: Tensor, working: Tensor, gradient: Tensor, mean: Tensor, square: Tensor | None, **factors: Any
     ) -> None:
         function = self.library.update_matrix if gradient.dtype == self.dtype else self.library.update_vector
         pointers = [None if part is None else part.data_ptr() for part in (weight, working, gradient, mean, square)]

@@ -61,6 +61,7 @@ class Optimiser:
         self.means = {name: torch.zeros_like(w) for name, w in weights.items()}
         self.squares = {name: torch.zeros_like(w) for name, w in weights.items() if settings.optimizer != "sgd"}
         self.steps = torch.zeros((), dtype=torch.int64)
+        self.factors: Tensor | None = None  # a CUDA graph sets this, as it can't take Python's numbers
 
     @property
     def state(self) -> dict[str, Tensor]:
@@ -70,9 +71,9 @@ class Optimiser:
 
     def step(self, progress: float, scale: float = 1) -> None:
         """Descend along scale × gradients."""
-        steps, momentum, rate = int(self.steps.add_(1)), self.settings.momentum, self.settings.rate(progress)
+        rate, shrink, forget = self.advance(progress) if self.factors is None else self.factors
         for name, weight in self.weights.items():
-            decay = self.settings.weight_decay if weight.ndim == 2 else 0
+            decays = weight.ndim == 2
             self.kernels.update(
                 weight,
                 self.working[name],
@@ -80,12 +81,21 @@ class Optimiser:
                 self.means[name],
                 self.squares.get(name),
                 scale=scale,
-                decay=0 if self.decoupled else decay,
-                shrink=1 - rate * decay if self.decoupled else 1,
-                rate=rate / (1 - momentum**steps) if self.squares else rate,
-                momentum=momentum,
-                forget=(1 - SQUARE_DECAY) / (1 - SQUARE_DECAY**steps),  # keeps the running square unbiased
+                decay=self.settings.weight_decay if decays and not self.decoupled else 0,
+                momentum=self.settings.momentum,
+                rate=rate,
+                shrink=shrink if decays else 1,
+                forget=forget,
             )
+
+    def advance(self, progress: float) -> tuple[float, float, float]:
+        """Count a step, and give the factors that change with it: rate, shrink and forget."""
+        steps, rate = int(self.steps.add_(1)), self.settings.rate(progress)
+        return (
+            rate / (1 - self.settings.momentum**steps) if self.squares else rate,
+            1 - rate * self.settings.weight_decay * self.decoupled,
+            (1 - SQUARE_DECAY) / (1 - SQUARE_DECAY**steps),  # keeps the running square unbiased
+        )
 
     def differentiate(self, loss: Tensor, leaves: dict[str, Tensor]) -> None:
         """Fill `gradients` by autograd, for a loss computed from `leaves()`."""

@@ -20,7 +20,7 @@ class RBMStep(Step):
         self.rbm, self.settings, self.batch_size = rbm, rbm.settings, batch_size
         self.random = self.kernels = kernels
         self.dtype, self.learning_rate = kernels.dtype, rbm.settings.learning_rate
-        self.optimiser = Optimiser(rbm.tensors, rbm.settings, kernels)
+        self.optimiser = self.replayable = Optimiser(rbm.tensors, rbm.settings, kernels)
         self.weight = self.optimiser.working["weight"]
         units, inputs = self.weight.shape
         self.visible, self.hidden = kernels.empty(2 * batch_size, inputs), kernels.empty(2 * batch_size, units)

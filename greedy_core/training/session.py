@@ -7,6 +7,7 @@ from typing import Protocol
 import torch
 
 from ..config import Config
+from .ranks import Ranks
 
 
 class Epoch(Config):
@@ -35,5 +36,6 @@ class Session:
     checkpoints: Checkpoints | None = None
     checkpoint_seconds: float = 5
     on_epoch: Callable[[Epoch], None] | None = None
+    ranks: Ranks = field(default_factory=Ranks)
     history: list[Epoch] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
