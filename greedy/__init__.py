@@ -1,0 +1,52 @@
+"""Greedy layer-wise pretraining. Each name is imported when it is first used, so `import greedy` is instant."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from greedy_core.errors import InputError
+from greedy_infra.retry import ServiceError
+
+if TYPE_CHECKING:
+    from .estimators import GreedyClassifier, GreedyRegressor, GreedyTransformer
+    from .registry import models, promote, rollback
+    from .training import finetune, plan, run, sample, sweep
+    from .using import embed, evaluate, load, predict, score
+
+_MODULES = {
+    "training": ("run", "plan", "finetune", "sample", "sweep"),
+    "using": ("load", "predict", "embed", "score", "evaluate"),
+    "registry": ("models", "promote", "rollback"),
+    "estimators": ("GreedyClassifier", "GreedyRegressor", "GreedyTransformer"),
+}
+
+__all__ = [
+    "GreedyClassifier",
+    "GreedyRegressor",
+    "GreedyTransformer",
+    "InputError",
+    "ServiceError",
+    "embed",
+    "evaluate",
+    "finetune",
+    "load",
+    "models",
+    "plan",
+    "predict",
+    "promote",
+    "rollback",
+    "run",
+    "sample",
+    "score",
+    "sweep",
+]
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _MODULES.items():
+        if name in names:
+            return getattr(import_module(f".{module}", __name__), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -41,6 +41,11 @@ def print_fields(fields: Mapping[str, object]) -> None:
         print(f"{name:{width}}  {cell(value)}")
 
 
+def print_drift(drift: Sequence[Mapping[str, Any]]) -> None:
+    for column in drift:
+        print(f"drift: {column['column']}: {column['detail']}")
+
+
 def cell(value: object) -> str:
     return "-" if value is None else f"{value:.4g}" if isinstance(value, float) else str(value)
 

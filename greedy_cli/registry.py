@@ -1,3 +1,78 @@
+"""The commands that look at the registry, or change its champions."""
+
+import signal
+import sys
+import webbrowser
+from typing import TYPE_CHECKING, Annotated, Any
+
 import typer
 
+import greedy
+
+from .common import Json, ModelName, cell, emit, print_fields, print_table
+
+if TYPE_CHECKING:
+    from greedy.results import ChampionChange
+
 app = typer.Typer()
+
+_HEADLINES = ("test_error", "test_rmse", "test_reconstruction_error")
+
+
+@app.command()
+def models(
+    name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="Only this model.")] = None,
+    as_json: Json = False,
+) -> None:
+    """List the registered versions."""
+    emit({"models": greedy.models(name)}, as_json, _show_models)
+
+
+@app.command()
+def promote(model: ModelName, as_json: Json = False) -> None:
+    """Make a version the champion."""
+    emit(greedy.promote(model), as_json, _show_change)
+
+
+@app.command()
+def rollback(name: Annotated[str, typer.Argument(metavar="NAME")], as_json: Json = False) -> None:
+    """Bring back the champion before this one."""
+    emit(greedy.rollback(name), as_json, _show_change)
+
+
+@app.command()
+def ui(as_json: Json = False) -> None:
+    """Open Prefect and MLflow. The embedded ones are served until Ctrl-C."""
+    from greedy_infra.dashboards import dashboards
+
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # so that the servers are stopped too
+    with dashboards() as (addresses, wait):
+        emit(addresses, as_json, print_fields)
+        sys.stdout.flush()
+        if sys.stdout.isatty():
+            for address in addresses.values():
+                webbrowser.open(address)
+        wait()
+
+
+def _show_models(result: dict[str, Any]) -> None:
+    def headline(metrics: dict[str, float]) -> str | None:
+        return next((f"{name} {cell(metrics[name])}" for name in _HEADLINES if name in metrics), None)
+
+    rows = [
+        (
+            f"{found['name']}/{found['version']}",
+            ", ".join(found["aliases"]),
+            found["created"],
+            headline(found["metrics"]),
+        )
+        for found in result["models"]
+    ]
+    if rows:
+        print_table(["model", "aliases", "created", "score"], rows)
+    else:
+        print("No model is registered yet. `greedy run SPEC` makes one.")
+
+
+def _show_change(change: "ChampionChange") -> None:
+    print(f"The champion is {change['model']}" + (f"; it was {change['previous']}" if change["previous"] else ""))

@@ -1,3 +1,76 @@
+"""The commands that use a registered model. None starts a server."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
 import typer
 
+import greedy
+
+from .common import Json, ModelName, emit, print_drift, print_fields
+
+if TYPE_CHECKING:
+    from greedy.results import Evaluation
+
 app = typer.Typer()
+
+Rows = Annotated[str, typer.Argument(metavar="DATA", help="A file, folder or glob; local, s3:// or https://.")]
+Output = Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help=".csv, .tsv, .parquet or .npy")]
+
+
+@app.command()
+def predict(model: ModelName, data: Rows, output: Output, as_json: Json = False) -> None:
+    """Write each row's id, prediction and class probabilities, in input order."""
+    _write(model, "predict", data, output, as_json)
+
+
+@app.command()
+def embed(
+    model: ModelName,
+    data: Rows,
+    output: Output,
+    layer: Annotated[int | None, typer.Option(metavar="K", help="This layer's output, counted from 1.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Write each row's features."""
+    _write(model, "embed", data, output, as_json, layer=layer)
+
+
+@app.command()
+def score(model: ModelName, data: Rows, output: Output, as_json: Json = False) -> None:
+    """Write each row's anomaly score: higher is less like the training data."""
+    _write(model, "score", data, output, as_json)
+
+
+@app.command()
+def evaluate(
+    model: ModelName,
+    data: Rows,
+    labels: Annotated[str | None, typer.Option(metavar="FILE", help="Labels that aren't in DATA.")] = None,
+    likelihood: Annotated[bool, typer.Option("--likelihood", help="Estimate the log-likelihood too.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Score a model on new data, and say which columns have drifted."""
+    emit(greedy.evaluate(model, data, labels, likelihood=likelihood), as_json, _show_evaluation)
+
+
+def _write(model: str, method: str, data: str, output: Path, as_json: bool, **options: Any) -> None:
+    from functools import partial
+
+    from greedy_infra.registry import open_registry
+    from greedy_tasks.registered import load_model, write_outputs
+
+    version = open_registry().resolve(model)
+    loaded = load_model(version)
+    rows = write_outputs(loaded, partial(getattr(loaded, method), **options), data, output)
+    result = {"model": version.uri, "rows": rows, "output": str(output)}
+    emit(result, as_json, lambda _: print(f"Wrote {rows:,} rows from {version.uri} to {output}"))
+
+
+def _show_evaluation(result: "Evaluation") -> None:
+    metrics = dict(result["metrics"])
+    metrics |= {f"log_likelihood.{name}": value for name, value in metrics.pop("log_likelihood", {}).items()}
+    print_fields({"model": result["model"], "rows": result["rows"], "labelled": result["labelled"], **metrics})
+    print_drift(result["drift"])
+    for note in result["notes"]:
+        print(note)

@@ -7,8 +7,10 @@ import httpx
 
 from greedy_infra.fetch import redacted
 from greedy_infra.prefect_server import temporary_server
+from greedy_infra.presence import using
 from greedy_infra.retry import ServiceError
 from greedy_infra.settings import load_settings
+from greedy_infra.store import open_store
 from greedy_infra.tracking import open_tracker
 
 
@@ -36,4 +38,5 @@ def prefect_api() -> Iterator[None]:
                 redacted(f"Prefect at {address[prefect.PREFECT_API_URL]} can't be used ({type(error).__name__}).\n")
                 + "Check PREFECT_API_URL and PREFECT_API_AUTH_STRING, with `greedy doctor`."
             ) from None
-        yield
+        with using(open_store().bucket):
+            yield

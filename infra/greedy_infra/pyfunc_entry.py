@@ -1,4 +1,4 @@
-"""The code of a registered model, as MLflow runs it. It is copied into the model, so it imports none of this package."""
+"""A registered model's code, as MLflow runs it. It is copied into the model, so it imports none of this package."""
 
 import importlib
 import sys

@@ -127,8 +127,12 @@ class Registry:
             former.pop()
         return former
 
-    def download(self, version: Version, artifact: str, folder: Path) -> Path:
-        """A file or folder among the artifacts of the run that registered this version."""
+    def download(self, version: Version, artifact: str, folder: Path) -> Path | None:
+        """A file or folder among the artifacts of the run that registered this version, if it is there."""
+        parent = artifact.rpartition("/")[0] or None
+        listed = self.tracker.call(lambda client: client.list_artifacts(version.run_id, parent))
+        if artifact not in (item.path for item in listed):
+            return None
         return Path(self.tracker.call(lambda client: client.download_artifacts(version.run_id, artifact, str(folder))))
 
     def _remember(self, name: str, former: list[int]) -> None:

@@ -3,6 +3,7 @@
 import logging
 import math
 import queue
+import re
 import threading
 import time
 import uuid
@@ -10,8 +11,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
-from itertools import islice
+from itertools import count, islice
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from filelock import FileLock
@@ -68,7 +70,7 @@ class Tracker:
     def run(self, experiment: str, name: str, tags: Mapping[str, str] | None = None) -> Iterator["Run"]:
         """A run that ends as its block does."""
         experiment_id, token = self._experiment(experiment), uuid.uuid4().hex
-        attempts = iter(range(1 << 62))
+        attempts = count()
 
         def create(client: "MlflowClient") -> str:
             # After a lost answer, the run may be there already.
@@ -132,8 +134,8 @@ class Run:
             self._curve(stage, epochs)
 
     def _curve(self, stage: str, epochs: list["Epoch"]) -> None:
-        # "layer 2" needs no prefix in a run of its own, but "finetune, refit" does.
-        prefix = "".join(f"{_slug(part)}/" for part in stage.split(",")[1:])
+        # A run's main stage needs no prefix, but a further one, such as "refit", does.
+        prefix = "" if re.fullmatch(r"layer \d+|fine-tune", stage) else re.sub(r"\W+", "_", stage) + "/"
         logged = self.tracker.call(lambda client: client.get_metric_history(self.id, f"{prefix}seconds"))
         steps = {metric.step for metric in logged}
         points = _metrics(
@@ -148,6 +150,12 @@ class Run:
     def attach(self, folder: Path) -> None:
         """Log all that is in the folder as artifacts."""
         self.tracker.call(lambda client: client.log_artifacts(self.id, str(folder)))
+
+    def attach_files(self, files: Mapping[str, bytes]) -> None:
+        with TemporaryDirectory() as folder:
+            for name, content in files.items():
+                Path(folder, name).write_bytes(content)
+            self.attach(Path(folder))
 
 
 @contextmanager
@@ -188,10 +196,6 @@ def _metrics(points: Iterable[tuple[str, float, int]]) -> Iterator[Any]:
 
     now = int(time.time() * 1000)
     return (Metric(name, value, now, step) for name, value, step in points if math.isfinite(value))
-
-
-def _slug(text: str) -> str:
-    return "".join(letter if letter.isalnum() else "_" for letter in text.strip())
 
 
 def _status(error: Exception) -> int:

@@ -13,7 +13,8 @@ import torch
 from greedy_core.errors import Diverged, InputError
 from greedy_core.finetune.base import Tuned, TunerSettings
 from greedy_core.learners import load_layer
-from greedy_core.learners.base import LayerSettings
+from greedy_core.learners.base import Layer, LayerSettings
+from greedy_core.model import Model
 from greedy_core.spec import Spec
 from greedy_core.stack import Stack, resolve
 from greedy_core.training.session import Epoch, Session, best_device
@@ -22,8 +23,8 @@ from greedy_infra.settings import load_settings
 from greedy_infra.store import Blob, Tree, digest_of, open_store
 from greedy_infra.tracking import live_curves
 
-from .data import training_rows
-from .records import Data, DatasetRecord, Job, Trained, dataset_key, encoder_blob
+from .data import prepare_data, training_rows
+from .records import Data, DatasetRecord, Job, LayerRecord, Trained, dataset_key, encoder_blob
 
 T = TypeVar("T", bound=Trained)
 log = logging.getLogger("greedy")
@@ -39,6 +40,16 @@ def resolved_layers(spec: Spec, data: Data) -> list[LayerSettings]:
     if spec.finetune:
         spec.finetune.check(rows.labels)
     return layers
+
+
+def tuning_data(spec: Spec, base: Model) -> Data:
+    """Prepare the spec's data for fine-tuning a registered model, refusing a spec that doesn't suit it."""
+    if spec.finetune is None:
+        raise InputError("The spec has no `finetune`.\nAdd one, such as `finetune: {kind: backprop}`.")
+    spec.finetune.adapt([layer.settings for layer in base.stack.layers])
+    data = prepare_data(spec, base.preprocessor)
+    spec.finetune.check(training_rows(data).labels)
+    return data
 
 
 def job_for(settings: LayerSettings | TunerSettings, data: Data, below: tuple[str, ...], seed: int) -> Job:
@@ -136,6 +147,11 @@ class StoredCheckpoints:
 
     def _key(self, stage: str) -> str:
         return f"checkpoints/{self.job_key}/{digest_of(stage)[:16]}"
+
+
+def adopt(layer: Layer) -> LayerRecord:
+    """Put a registered model's layer in the store, which may be another than the one that it was trained in."""
+    return LayerRecord(weights=open_store().put(layer.to_bytes(), ".safetensors"), inputs={}, history=[], warnings=[])
 
 
 def load_stack(encoders: tuple[str, ...]) -> Stack:

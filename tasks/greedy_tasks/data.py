@@ -32,12 +32,6 @@ class Rows:
     def subset(self, rows: Tensor) -> "Rows":
         return Rows(self.features.subset(rows), self.labels and self.labels.subset(rows))
 
-    def batches(self) -> Iterator[tuple[Tensor, Labels | None]]:
-        start = 0
-        for chunk in self.features.chunks():
-            yield chunk, self.labels and self.labels.subset(torch.arange(start, start + len(chunk)))
-            start += len(chunk)
-
 
 @contextmanager
 def fetching(root: str | None = None) -> Iterator[Fetcher]:
@@ -52,12 +46,12 @@ def fetching(root: str | None = None) -> Iterator[Fetcher]:
 
 def prepare_data(spec: Spec, fitted: Preprocessor | None = None) -> Data:
     """Put the spec's data in the store, unless the same files were prepared in the same way before."""
-    store = open_store()
+    store, locations = open_store(), spec.data.locations()
     with fetching(spec.data.root) as fetcher:
         key = digest_of(
             {
-                "files": [_contents(fetcher(location)) for location in spec.data.locations()],
-                "settings": spec.data.model_dump(mode="json", exclude={"root"}),
+                "files": {setting: _contents(fetcher(location)) for setting, location in locations.items()},
+                "settings": spec.data.model_dump(mode="json", exclude={"root", *locations}),
                 "seed": spec.seed,
                 "fitted": fitted and fitted.model_dump_json(),
                 "code": code_digest(),

@@ -41,8 +41,8 @@ def plan(spec: Spec) -> Json:
     }
 
 
-def remember(name: str, layers: list[Job], tuning: Job | None) -> None:
-    record = RecentRecord(layers=[job.inputs for job in layers], finetune=tuning and tuning.inputs)
+def remember(name: str, layers: list[LayerRecord], tuned: TunedRecord | None) -> None:
+    record = RecentRecord(layers=[layer.inputs for layer in layers], finetune=tuned.inputs if tuned else None)
     open_store().replace(digest_of(name), record)
 
 

@@ -86,6 +86,30 @@ class Job(Stored, frozen=True):
         return digest_of(self.inputs)
 
 
+class Parts(Stored, frozen=True):
+    """A model, as the things in the store that it is made of."""
+
+    data: Data
+    layers: tuple[LayerRecord, ...]
+    tuned: TunedRecord | None = None
+
+    @property
+    def encoders(self) -> tuple[str, ...]:
+        return tuple(layer.weights.digest for layer in self.layers)
+
+    @property
+    def trained(self) -> tuple[Trained, ...]:
+        return (*self.layers, self.tuned) if self.tuned else self.layers
+
+    @property
+    def weights(self) -> list[str]:
+        return [part.weights.digest for part in self.trained]
+
+    @property
+    def warnings(self) -> list[str]:
+        return [warning for part in self.trained for warning in part.warnings]
+
+
 def encoder_blob(digest: str) -> Blob:
     return Blob(digest=digest, suffix=".safetensors")
 

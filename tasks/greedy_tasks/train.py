@@ -11,11 +11,14 @@ from greedy_core.data.dataset import Dataset
 from greedy_core.finetune import TunerSpec, fine_tune
 from greedy_core.learners import LayerSpec
 from greedy_core.training.session import Session
+from greedy_infra.registry import open_registry
 from greedy_infra.store import Damaged, open_store
 
+from . import samples
 from .cache import finished, load_stack, stored_dataset, train_once, tuned_bytes
 from .data import training_rows
 from .records import Data, DatasetRecord, Job, Json, LayerRecord, TunedRecord, dataset_key
+from .registered import load_model
 
 
 @task(name="train-layer", cache_policy=NO_CACHE, persist_result=False)
@@ -57,6 +60,12 @@ def tune(job: Json, run_id: str | None = None) -> bool:
         return tuned_bytes(fine_tune(settings, stack, rows.features, rows.labels, seed=work.seed, session=session))
 
     return train_once(TunedRecord, work, train, run_id)
+
+
+@task(name="draw-samples", cache_policy=NO_CACHE, persist_result=False)
+def draw_samples(request: Json) -> Json:
+    wanted = samples.Request.model_validate(request)
+    return samples.draw(load_model(open_registry().resolve(wanted.model)), wanted).model_dump()
 
 
 def _output_of(data: Data, encoders: tuple[str, ...], seed: int) -> Dataset:

@@ -1,0 +1,97 @@
+"""What the jobs return. The command prints the same objects with `--json`."""
+
+from typing import Any, TypedDict
+
+
+class LayerResult(TypedDict):
+    digest: str  # the SHA-256 of the encoder file
+    reused: bool
+    encoder: str  # a path or an s3:// URI
+    dataset: str  # a folder of Parquet shards
+
+
+class Promotion(TypedDict):
+    promoted: bool
+    reason: str
+    against: str | None
+    metric: str | None
+    champion: float | None
+    challenger: float | None
+    rows: int
+
+
+class RunResult(TypedDict):
+    model: str
+    new_version: bool
+    champion: str | None
+    promotion: Promotion
+    run_id: str  # in MLflow
+    flow_run_id: str  # in Prefect
+    report: str
+    layers: list[LayerResult]
+    finetune: dict[str, Any] | None
+    metrics: dict[str, float]
+    drift: list[dict[str, Any]]
+    notes: list[str]
+
+
+class Step(TypedDict):
+    reused: bool
+    reason: str
+    digest: str | None
+    settings: dict[str, Any]
+
+
+class Plan(TypedDict):
+    name: str
+    data: dict[str, int]
+    layers: list[Step]
+    finetune: Step | None
+    notes: list[str]
+
+
+class SampleResult(TypedDict):
+    model: str
+    run_id: str
+    flow_run_id: str
+    rows: int
+    samples: str
+    picture: str | None
+    output: str | None
+
+
+class SweepResult(TypedDict):
+    run_id: str
+    flow_run_id: str
+    metric: str
+    best: list[str]  # overrides, as `run` takes them
+    results: list[dict[str, Any]]  # best first
+    failed: list[dict[str, Any]]
+    layers_trained: int
+    layers_reused: int
+
+
+class Evaluation(TypedDict):
+    model: str
+    rows: int
+    labelled: int
+    metrics: dict[str, Any]
+    drift: list[dict[str, Any]]
+    notes: list[str]
+
+
+class VersionInfo(TypedDict):
+    model: str
+    name: str
+    version: int
+    aliases: list[str]
+    created: str
+    run_id: str
+    metrics: dict[str, float]
+    promotion: Promotion | None
+    lineage: dict[str, str]
+
+
+class ChampionChange(TypedDict):
+    model: str  # the champion now
+    previous: str | None

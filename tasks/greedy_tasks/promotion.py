@@ -1,0 +1,98 @@
+"""Whether a challenger may replace the champion."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+import torch
+
+from greedy_core.data.prepare import Prepared
+from greedy_core.data.raw import Raw, name_key, take
+from greedy_core.errors import InputError
+from greedy_core.evaluation.metrics import evaluate
+from greedy_core.model import Model
+from greedy_infra.store import Stored
+
+
+class Decision(Stored, frozen=True):
+    promoted: bool
+    reason: str
+    against: str | None = None  # the champion's URI
+    metric: str | None = None
+    champion: float | None = None
+    challenger: float | None = None
+    rows: int = 0
+
+
+def contest(champion: Model, challenger: Model, prepared: Prepared, trained_on: np.ndarray) -> Decision:
+    """Score both on the challenger's test rows, less those whose hashes are in `trained_on`."""
+    if obstacle := _obstacle(champion, challenger):
+        return Decision(promoted=False, reason=f"the two can't be compared: {obstacle}")
+    if challenger.predicts and not champion.predicts:
+        return Decision(promoted=True, reason="it predicts, and the champion doesn't")
+    if champion.predicts and not challenger.predicts:
+        return Decision(promoted=False, reason="the champion predicts, and it doesn't")
+
+    def unseen() -> Iterator[tuple[Raw, Any]]:
+        for raw, labels, hashes in prepared.held_out():
+            if len(fresh := np.flatnonzero(~np.isin(hashes, trained_on))):
+                yield take(raw, fresh), None if labels is None else take(labels, fresh)
+
+    try:
+        if champion.predicts:
+            (metric, old, rows), (_, new, _) = (_task_score(model, unseen()) for model in (champion, challenger))
+        else:
+            metric = "reconstruction_error"
+            (old, rows), (new, _) = (_reconstruction(model, champion, unseen()) for model in (champion, challenger))
+    except InputError as error:
+        return Decision(promoted=False, reason=f"the two can't be compared: {error}")
+    if not rows:
+        return Decision(promoted=False, reason="the two can't be compared: no test rows are new to both")
+    reason = f"its {metric} is {new:.4g} against the champion's {old:.4g}, on {rows:,} rows that neither trained on"
+    return Decision(promoted=new <= old, reason=reason, metric=metric, champion=old, challenger=new, rows=rows)
+
+
+def _obstacle(champion: Model, challenger: Model) -> str | None:
+    def inputs(model: Model) -> object:
+        return {name_key(name) for name in model.preprocessor.columns} or model.preprocessor.layout.width
+
+    def outputs(model: Model) -> object:
+        return model.target and (model.target.task, set(map(str, model.target.classes)))
+
+    old, new = champion.preprocessor, challenger.preprocessor
+    if inputs(champion) != inputs(challenger):
+        return "they take other columns"
+    if champion.predicts and challenger.predicts:
+        if outputs(champion) != outputs(challenger):
+            return "they predict other classes"
+        if old.target and new.target and name_key(old.target) != name_key(new.target):
+            return "they predict other columns"
+    if champion.predicts == challenger.predicts and name_key(old.id) != name_key(new.id):
+        return "they tell rows apart by other ids, so there is no knowing which rows are new to both"
+    return None
+
+
+def _task_score(model: Model, rows: Iterable[tuple[Raw, Any]]) -> tuple[str, float, int]:
+    assert model.target is not None
+    target, counts = model.target, []
+
+    def batches() -> Iterator[Any]:
+        for raw, written in rows:
+            if written is not None:
+                labels = target.encode(written, strict=False)
+                counts.append(len(labels.known))
+                yield torch.tensor(model.preprocessor.transform(raw)), labels
+
+    metric = "rmse" if target.task == "regression" else "error"
+    return metric, evaluate(model, batches()).get(metric, np.nan), sum(counts)
+
+
+def _reconstruction(model: Model, judge: Model, rows: Iterable[tuple[Raw, Any]]) -> tuple[float, int]:
+    """Each version scales the input in its own way, so both go back to raw rows and are measured in the judge's."""
+    squares, count = 0.0, 0
+    for raw, _ in rows:
+        features = model.network.reconstruct(torch.tensor(model.preprocessor.transform(raw)))
+        rebuilt = judge.preprocessor.transform(model.preprocessor.inverse(features.numpy()))
+        squares += float(np.square(rebuilt - judge.preprocessor.transform(raw)).sum(dtype=np.float64))
+        count += len(features)
+    return squares / max(count, 1), count

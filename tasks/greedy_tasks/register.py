@@ -1,0 +1,132 @@
+"""Registering a model once, and deciding whether it becomes the champion."""
+
+import json
+import logging
+from importlib.metadata import version as release
+from pathlib import Path
+
+import numpy as np
+from prefect import task
+from prefect.cache_policies import NO_CACHE
+from prefect.runtime import flow_run
+
+from greedy_core.data.prepare import Prepared
+from greedy_core.errors import InputError
+from greedy_core.model import Model
+from greedy_infra.pyfunc import code_digest, pack
+from greedy_infra.registry import CHALLENGER, Registry, Version, open_registry
+from greedy_infra.retry import ServiceError
+from greedy_infra.store import digest_of, open_store, tree_of
+from greedy_infra.tracking import Run, open_tracker
+
+from .assemble import assemble
+from .data import open_prepared
+from .promotion import Decision, contest
+from .records import Json, Parts, ReportRecord
+from .registered import FILES_TAG, TRAINED_ROWS, load_model, trained_rows
+
+PROMOTION_TAG = "greedy.promotion"
+log = logging.getLogger("greedy")
+
+
+@task(name="register", cache_policy=NO_CACHE, persist_result=False)
+def register(name: str, parts: Parts, report: ReportRecord, run_id: str, base: str | None = None) -> Json:
+    """A version of `name` for this model, unless it has one. `base` is the version that it was fine-tuned from."""
+    registry, model, prepared = open_registry(), assemble(parts), open_prepared(parts.data)
+    with open_store().scratch() as scratch:
+        model.save(scratch / "model")
+        files = digest_of(tree_of(scratch / "model").files)
+        identity = digest_of([files, parts.data.digest])
+        version = registry.find(name, identity)
+        if version is None or not _opens(version):
+            rows = prepared.train_hashes()
+            rows = np.union1d(rows, trained_rows(registry.resolve(base))) if base else rows
+            # A version whose files were damaged gets them back.
+            _upload(model, scratch, prepared, rows, Run(open_tracker(), version.run_id if version else run_id))
+    with registry.changing(name):
+        if version is None:
+            _stop_if_cancelled()
+            tags = _lineage(parts, report) | {FILES_TAG: files} | ({"greedy.base": base} if base else {})
+            version = registry.add(name, identity, Run(open_tracker(), run_id), tags)
+        # A version is judged once, so a later run of its spec doesn't undo a rollback.
+        if judged := registry.resolve(version.uri).tags.get(PROMOTION_TAG):
+            decision = Decision.model_validate_json(judged)
+        else:
+            decision = _judge(registry, version, model, prepared)
+        champion = registry.champion(name)
+    return {
+        "model": version.uri,
+        "new_version": version.run_id == run_id,
+        "champion": champion and champion.uri,
+        "promotion": decision.model_dump(),
+        "drift": [],
+    }
+
+
+def _upload(model: Model, scratch: Path, prepared: Prepared, rows: np.ndarray, run: Run) -> None:
+    """Pack the model saved in scratch/model, and log it if it loads and answers as a user's code would have it."""
+    import mlflow.pyfunc
+
+    artifacts = scratch / "artifacts"
+    pack(scratch / "model", artifacts / "model", predicts=model.predicts)
+    np.save(artifacts / TRAINED_ROWS, rows)
+    answers = mlflow.pyfunc.load_model(str(artifacts / "model")).predict(prepared.sample()[:10])
+    if not np.isfinite(answers.iloc[:, -1].to_numpy(float)).all():
+        raise InputError("The model's outputs aren't finite, so it wasn't registered.\nLower the learning rates.")
+    run.attach(artifacts)
+
+
+def _opens(version: Version) -> bool:
+    try:
+        load_model(version)
+    except ServiceError:
+        return False
+    return True
+
+
+def _judge(registry: Registry, version: Version, model: Model, prepared: Prepared) -> Decision:
+    champion = registry.champion(version.name)
+    if champion is None:
+        decision = Decision(promoted=True, reason="there was no champion")
+    elif champion.number == version.number:
+        decision = Decision(promoted=True, reason="it is the champion already")
+    else:
+        try:
+            seen = np.union1d(trained_rows(champion), trained_rows(version))
+            decision = contest(load_model(champion), model, prepared, seen)
+        except (InputError, ServiceError) as error:
+            if error.__cause__:  # an outage decides nothing: the next run judges this version
+                raise
+            decision = Decision(promoted=False, reason=f"the champion can't be opened: {error}")
+        decision = decision.model_copy(update={"against": champion.uri})
+    if decision.promoted:
+        registry.crown(version)
+    else:
+        registry.point(CHALLENGER, version)
+    registry.tag(version, PROMOTION_TAG, decision.model_dump_json())
+    return decision
+
+
+def _lineage(parts: Parts, report: ReportRecord) -> dict[str, str]:
+    tags = {
+        "layers": json.dumps(parts.encoders),
+        "tuned": parts.tuned and parts.tuned.weights.digest,
+        "data": parts.data.digest,
+        "labels": parts.data.labels_digest,
+        "report": open_store().uri(report.page),
+        "metrics": json.dumps(report.metrics),
+        "code": f"{release('greedy-pretrain')}+{code_digest()}",
+        "flow_run_id": flow_run.id,
+    }
+    return {f"greedy.{name}": str(value) for name, value in tags.items() if value}
+
+
+def _stop_if_cancelled() -> None:
+    """A cancellation takes seconds to reach a process, and must not lose the race with its last step."""
+    from prefect import get_client
+    from prefect.exceptions import CancelledRun
+
+    with get_client(sync_client=True) as client:
+        state = client.read_flow_run(flow_run.id).state
+    if state and (state.is_cancelling() or state.is_cancelled()):
+        raise CancelledRun("The run was cancelled, so nothing was registered.")

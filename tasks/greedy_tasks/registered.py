@@ -1,0 +1,108 @@
+"""Registered versions: opening one, and using it on new rows."""
+
+import logging
+import os
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+
+from greedy_core.data.raw import Raw
+from greedy_core.data.read import read_rows
+from greedy_core.data.write import save_raw, write_rows
+from greedy_core.errors import InputError
+from greedy_core.evaluation.metrics import evaluate
+from greedy_core.labels import Labels
+from greedy_core.model import Model
+from greedy_infra.pyfunc import WEIGHTS
+from greedy_infra.registry import Version, open_registry
+from greedy_infra.retry import ServiceError
+from greedy_infra.store import digest_of, open_store, tree_of
+
+from .data import fetching
+from .records import Json
+
+FILES_TAG = "greedy.files"
+TRAINED_ROWS = "trained_rows.npy"  # the hashes of every row that shaped a version, among its run's artifacts
+LIKELIHOOD_ROWS = 10_000
+log = logging.getLogger("greedy")
+
+
+def load_model(version: Version) -> Model:
+    if FILES_TAG not in version.tags:
+        raise InputError(f"{version.uri} was not registered by Greedy.\n`greedy models` lists those that were.")
+    with open_store().scratch() as scratch:
+        folder = open_registry().download(version, WEIGHTS, scratch)
+        if folder is None or digest_of(tree_of(folder).files) != version.tags[FILES_TAG]:
+            raise ServiceError(
+                f"The files of {version.uri} in MLflow are missing or damaged.\n"
+                "Restore them from a backup, or run its spec again."
+            )
+        return Model.load(folder)
+
+
+def trained_rows(version: Version) -> np.ndarray:
+    with open_store().scratch() as scratch:
+        path = open_registry().download(version, TRAINED_ROWS, scratch)
+        if path is None:
+            raise ServiceError(f"{TRAINED_ROWS} of {version.uri} is missing from MLflow.\nRestore it from a backup.")
+        return np.load(path)
+
+
+def new_rows(model: Model, data: Any, labels: Any = None) -> Iterator[tuple[Raw, pd.Series | None]]:
+    """Chunks of raw rows with their labels, from a location or from a DataFrame or array."""
+    with fetching() as fetcher:
+
+        def paths(given: Any, name: str) -> list[Path]:
+            is_location = isinstance(given, str | os.PathLike)
+            return fetcher(os.fspath(given)) if is_location else [save_raw(given, fetcher.folder, name)]
+
+        label_paths = None if labels is None else paths(labels, "labels")
+        yield from read_rows(paths(data, "data"), model.preprocessor, label_paths, model.target)
+
+
+def outputs(model: Model, method: Callable[[Raw], pd.DataFrame], data: Any, ids: bool = True) -> Iterator[pd.DataFrame]:
+    """One of the model's methods, applied to the data a chunk at a time."""
+    for raw, _ in new_rows(model, data):
+        frame = method(raw)
+        yield frame if ids or model.preprocessor.ids(raw) is None else frame.iloc[:, 1:]
+
+
+def write_outputs(model: Model, method: Callable[[Raw], pd.DataFrame], data: str, output: Path) -> int:
+    """Write `outputs` to a file, and count the rows. A .npy file holds numbers alone, so it gets no ids."""
+    if output.exists() and Path(data).exists() and output.samefile(data):
+        raise InputError(f"{output} is the input too, and would be overwritten.\nGive -o another name.")
+    return write_rows(outputs(model, method, data, ids=output.suffix.lower() != ".npy"), output)
+
+
+def evaluate_on(model: Model, data: Any, labels: Any, likelihood: bool) -> Json:
+    from greedy_core import generative
+
+    if likelihood and not generative.can_sample(model):
+        raise InputError("Only a stack of RBMs has a likelihood to estimate.\nLeave out --likelihood.")
+    notes: list[str] = []
+    head: list[torch.Tensor] = []
+    counts = {"rows": 0, "labelled": 0}
+
+    def batches() -> Iterator[tuple[torch.Tensor, Labels | None]]:
+        for raw, written in new_rows(model, data, labels):
+            features = torch.tensor(model.preprocessor.transform(raw))
+            encoded = model.target.encode(written, notes) if model.target and written is not None else None
+            if likelihood and counts["rows"] < LIKELIHOOD_ROWS:
+                head.append(features[: LIKELIHOOD_ROWS - counts["rows"]])
+            counts["rows"] += len(features)
+            counts["labelled"] += len(encoded.known) if encoded else 0
+            yield features, encoded
+
+    metrics: Json = dict(evaluate(model, batches()))
+    if model.predicts and not counts["labelled"]:
+        notes.append("No row has a label, so the predictions weren't scored. Give the labels with --labels.")
+    if likelihood:
+        log.info("Estimating the likelihood")
+        metrics["log_likelihood"] = dict(generative.log_likelihood(model, torch.cat(head)))
+        if counts["rows"] > LIKELIHOOD_ROWS:
+            notes.append(f"The likelihood is that of the first {LIKELIHOOD_ROWS:,} rows.")
+    return {**counts, "metrics": metrics, "drift": [], "notes": notes}
