@@ -134,7 +134,6 @@ def _show_sweep(result: "SweepResult") -> None:
     print_table(["rank", result["metric"], "settings"], rows)
     for failure in result["failed"]:
         print(f"{' '.join(failure['set'])}: {failure['error']}")
-    print(
-        f"\n{result['layers_trained']} layers trained, {result['layers_reused']} reused. To register the best, run with:"
-    )
+    print(f"\n{result['layers_trained']} layers trained, {result['layers_reused']} reused.")
+    print("To register the best, run the spec with:", end=" ")
     print(shlex.join(word for override in result["best"] for word in ("--set", override)))

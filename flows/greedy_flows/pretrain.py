@@ -24,5 +24,5 @@ def pretrain(spec: dict[str, Any]) -> dict[str, Any]:
         if parsed.finetune:
             encoders = tuple(layer.digest for layer in stack)
             tuning = build_tuning(job_for(parsed.finetune, data, encoders, parsed.seed), run)
-        remember(parsed.name, [layer.record for layer in stack], tuning and tuning.record)
+        remember(parsed.name, [layer.record for layer in stack], tuning.record if tuning else None)
         return publish(conclude(shown, data, stack, tuning, run))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import httpx
 
@@ -22,20 +23,19 @@ def prefect_api() -> Iterator[None]:
     # These take seconds too, so they go while the server starts.
     open_tracker()
     from prefect import get_client
-    from prefect import settings as prefect
+    from prefect.settings import temporary_settings
 
+    address: dict[Any, str | None] = {"api.url": settings.prefect_api_url}
     if server:
         server.wait()
-        address = {prefect.PREFECT_API_URL: server.url, prefect.PREFECT_API_AUTH_STRING: server.password}
-    else:
-        address = {prefect.PREFECT_API_URL: str(settings.prefect_api_url)}
-    with prefect.temporary_settings(address):
+        address = {"api.url": server.url, "api.auth_string": server.password}
+    with temporary_settings(address):
         try:
             with get_client(sync_client=True) as client:
                 client.api_version()
         except (httpx.HTTPError, RuntimeError) as error:
             raise ServiceError(
-                redacted(f"Prefect at {address[prefect.PREFECT_API_URL]} can't be used ({type(error).__name__}).\n")
+                redacted(f"Prefect at {address['api.url']} can't be used ({type(error).__name__}).\n")
                 + "Check PREFECT_API_URL and PREFECT_API_AUTH_STRING, with `greedy doctor`."
             ) from None
         with using(open_store().bucket):

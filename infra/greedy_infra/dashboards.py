@@ -28,7 +28,8 @@ def dashboards() -> Iterator[tuple[dict[str, str], Callable[[], None]]]:
         "prefect": (4200, ["prefect", "server", "start"]),
         "mlflow": (5000, ["mlflow", "server", "--workers", "1", "--backend-store-uri", settings.tracking_uri]),
     }
-    log, servers = settings.folder() / "ui.log", {}
+    log = settings.folder() / "ui.log"
+    servers: dict[str, subprocess.Popen[bytes]] = {}
 
     def check() -> None:
         if stopped := [name for name, server in servers.items() if server.poll() is not None]:

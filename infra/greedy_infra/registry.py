@@ -147,7 +147,7 @@ class Registry:
         found = self.tracker.ask(
             lambda client: client.get_model_version(name, str(number)), unless=("RESOURCE_DOES_NOT_EXIST",)
         )
-        return found and _version(found)
+        return _version(found) if found else None
 
     def _all(self, search: str, page_token: str | None = None, **query: str) -> list[Any]:
         page = self.tracker.call(lambda client: getattr(client, search)(page_token=page_token, **query))

@@ -118,7 +118,7 @@ class Run:
     ) -> None:
         from mlflow.entities import Param, RunTag
 
-        batch = {
+        batch: dict[str, Any] = {
             "params": [Param(name, str(value)) for name, value in (params or {}).items()],
             "tags": [RunTag(name, str(value)) for name, value in (tags or {}).items()],
             "metrics": list(_metrics((name, value, 0) for name, value in (metrics or {}).items())),

@@ -130,7 +130,6 @@ class StoredCheckpoints:
         with suppress(FileNotFoundError):
             stored = self.bucket.read(self._key(stage))
             if hashlib.sha256(stored[32:]).digest() == stored[:32]:
-                log.info("%s: resuming from its checkpoint", stage)
                 return stored[32:]
             log.warning("%s: its checkpoint is damaged; starting again", stage)
         return None

@@ -1,6 +1,7 @@
 """The tasks that want a GPU. Their arguments and results are JSON; all else passes through the store."""
 
 from contextlib import suppress
+from functools import partial
 
 from prefect import task
 from prefect.cache_policies import NO_CACHE
@@ -25,19 +26,7 @@ from .registered import load_model
 def train_layer(job: Json, run_id: str | None = None) -> bool:
     """Read the dataset below, train one layer on it, and store its encoder and its output. False if it was stored."""
     work = Job.model_validate(job)
-
-    def train(session: Session) -> bytes:
-        return core.train_layer(
-            TypeAdapter(LayerSpec).validate_python(work.settings),
-            _output_of(work.data, work.below, work.seed),
-            seed=work.seed,
-            labels=training_rows(work.data).labels,
-            below=load_stack(work.below[-1:]).top,
-            session=session,
-            name=f"layer {len(work.below) + 1}",
-        ).to_bytes()
-
-    trained = train_once(LayerRecord, work, train, run_id)
+    trained = train_once(LayerRecord, work, partial(fit_layer, work), run_id)
     if record := finished(LayerRecord, work):
         _output_of(work.data, (*work.below, record.weights.digest), work.seed)
     return trained
@@ -66,6 +55,18 @@ def tune(job: Json, run_id: str | None = None) -> bool:
 def draw_samples(request: Json) -> Json:
     wanted = samples.Request.model_validate(request)
     return samples.draw(load_model(open_registry().resolve(wanted.model)), wanted).model_dump()
+
+
+def fit_layer(work: Job, session: Session) -> bytes:
+    return core.train_layer(
+        TypeAdapter(LayerSpec).validate_python(work.settings),
+        _output_of(work.data, work.below, work.seed),
+        seed=work.seed,
+        labels=training_rows(work.data).labels,
+        below=load_stack(work.below[-1:]).top,
+        session=session,
+        name=f"layer {len(work.below) + 1}",
+    ).to_bytes()
 
 
 def _output_of(data: Data, encoders: tuple[str, ...], seed: int) -> Dataset:
