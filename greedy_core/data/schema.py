@@ -1,0 +1,83 @@
+"""Choosing each column's type from the training rows."""
+
+import re
+
+import numpy as np
+
+from ..errors import InputError
+from .cells import Cells
+from .columns import Category, Column, Date, Number
+from .raw import listed, name_key
+from .spec import ColumnType
+
+_ID_NAME = re.compile(r"(.* )?(id|key|uuid|index|row|no|number)|unnamed: 0|column 1|[a-z]{4,}id")
+
+
+def fit_column(cells: Cells, declared: ColumnType | None) -> tuple[Column | None, str | None]:
+    """The column's encoding, or None if it can tell nothing; and what the user should know of it."""
+    if not cells.present.any():
+        return None, "was dropped: every cell is missing."
+    kind = declared or infer_type(cells)
+    if kind in ("number", "date"):
+        values = cells.loose_numbers() if kind == "number" else cells.loose_dates()
+        distinct = np.unique(values[~np.isnan(values)])
+        if len(distinct) > 1 and kind == "date":
+            return Date.fit(cells), None
+        if len(distinct) > 1 and distinct.tolist() != [0, 1]:
+            hint = "looks like an id. If it is one, set data.id, or give it the type ignore in data.types."
+            return Number.fit(cells.name, values), hint if not declared and looks_like_id(cells) else None
+        _ = cells.numbers() if kind == "number" else cells.dates(None)  # odd cells must not become levels
+    column = Category.fit(cells, numeric=kind == "number" and cells.plain is not None)
+    if kind == "flag" and len(values_seen := [level for level in column.levels if level]) > 2:
+        raise InputError(
+            f"{cells.place()}: a flag has two values, but this has {listed(values_seen)}. "
+            "Give it the type category in data.types."
+        )
+    if column.shares[0] == 1 and column.keys:
+        return None, "was dropped: it is constant."
+    if column.shares[-1] > 0.95 or (not declared and looks_like_id(cells)):
+        return None, "was dropped: it looks like an id or free text, since its values hardly repeat."
+    if kind == "category" and not declared and cells.numberlike().sum() > cells.present.sum() / 2:
+        words = [text for text, code in zip(cells.texts, _is_word(cells), strict=True) if code]
+        return column, (
+            f"holds numbers and text, such as {listed(words, 3)}, and was read as categories. "
+            "If it is a number column, add that text to data.missing."
+        )
+    return column, None
+
+
+def infer_type(cells: Cells) -> ColumnType:
+    """A column of numbers or dates with a few odd cells keeps its type, so that those cells are refused."""
+    present = int(cells.present.sum())
+    if cells.plain is not None:
+        compact_dates = 19_000_000 < np.nanmin(cells.plain) < np.nanmax(cells.plain) < 21_000_000
+        return "date" if compact_dates and np.isfinite(cells.loose_dates()).sum() == present else "number"
+    numbers = cells.numberlike()
+    if _nearly_all(int(numbers.sum()), present, len(np.unique(cells.codes[numbers]))):
+        return "number"
+    dates = np.isfinite(cells.loose_dates("day_first")) | np.isfinite(cells.loose_dates("month_first"))
+    return "date" if _nearly_all(int(dates.sum()), present, len(np.unique(cells.codes[dates]))) else "category"
+
+
+def looks_like_id(cells: Cells) -> bool:
+    """Whether every row has a value of its own that is text, a serial number, or a whole number named as an id."""
+    rows = len(cells.series)
+    if rows < 10 or not cells.present.all():
+        return False
+    if infer_type(cells) != "number":
+        return len(set(cells.keys)) > rows and infer_type(cells) != "date"
+    values = np.unique(cells.loose_numbers())
+    if len(values) < rows or (values % 1 != 0).any():
+        return False
+    return bool(np.ptp(values) < 1.5 * rows or _ID_NAME.fullmatch(name_key(cells.name)))
+
+
+def _nearly_all(count: int, total: int, distinct: int) -> bool:
+    odd = total - count
+    return odd <= 0.03 * total or (odd <= 2 and count > 2 * odd) or (odd <= 0.2 * total and distinct > 15)
+
+
+def _is_word(cells: Cells) -> np.ndarray:
+    words = np.zeros(len(cells.texts), bool)
+    words[cells.codes[cells.present & ~cells.numberlike()]] = True
+    return words
