@@ -10,6 +10,7 @@ from greedy_core.data.write import save_raw
 from greedy_core.spec import Spec, apply_overrides, load_spec, parse_spec
 from greedy_flows.runtime import prefect_api
 from greedy_infra.registry import open_registry
+from greedy_infra.settings import load_settings
 from greedy_infra.store import Blob, open_store
 from greedy_tasks import plan as planning
 from greedy_tasks import samples
@@ -25,7 +26,7 @@ SpecLike = str | os.PathLike[str] | Mapping[str, Any]
 
 def run(spec: SpecLike, overrides: Sequence[str] = ()) -> RunResult:
     """Pretrain, fine-tune and register. `spec` is a file or a mapping, whose data may be DataFrames or arrays."""
-    with _opened(spec, overrides) as parsed:
+    with opened(spec, overrides) as parsed:
         resolved_layers(parsed, prepare_data(parsed))
         with prefect_api():
             from greedy_flows.pretrain import pretrain
@@ -35,13 +36,13 @@ def run(spec: SpecLike, overrides: Sequence[str] = ()) -> RunResult:
 
 def plan(spec: SpecLike, overrides: Sequence[str] = ()) -> Plan:
     """What `run` would train and reuse, and why."""
-    with _opened(spec, overrides) as parsed:
+    with opened(spec, overrides) as parsed:
         return cast(Plan, planning.plan(parsed))
 
 
 def finetune(model: str, spec: SpecLike, overrides: Sequence[str] = ()) -> RunResult:
     """Fine-tune a registered stack on the spec's labels, as a new version."""
-    with _opened(spec, overrides) as parsed:
+    with opened(spec, overrides) as parsed:
         version = open_registry().resolve(model)
         tuning_data(parsed, load_model(version))
         with prefect_api():
@@ -53,7 +54,7 @@ def finetune(model: str, spec: SpecLike, overrides: Sequence[str] = ()) -> RunRe
 def sweep(spec: SpecLike, grid: Mapping[str, Sequence[Any]], overrides: Sequence[str] = ()) -> SweepResult:
     """Train every combination, such as {"layers.0.units": [100, 500]}, and rank them. Nothing is registered."""
     values = {key: list(choices) for key, choices in grid.items()}
-    with _opened(spec, overrides) as parsed:
+    with opened(spec, overrides) as parsed:
         sweep_candidates(_document(parsed), values)
         with prefect_api():
             from greedy_flows.dispatch import workers_if_any
@@ -90,7 +91,9 @@ def sample(
 
 
 @contextmanager
-def _opened(spec: SpecLike, overrides: Sequence[str]) -> Iterator[Spec]:
+def opened(spec: SpecLike, overrides: Sequence[str]) -> Iterator[Spec]:
+    """The checked spec. Any files made for rows in memory last as long as the block."""
+    load_settings()  # Prefect reads its own when it is first imported
     if not isinstance(spec, Mapping):
         yield load_spec(Path(spec), overrides)
         return

@@ -1,4 +1,4 @@
-"""Shows the "greedy" logger on stderr: bars with the time left on a terminal, plain lines elsewhere."""
+"""Shows our log on stderr: bars with the time left on a terminal, plain lines elsewhere."""
 
 import logging
 import sys
@@ -65,13 +65,16 @@ def _text(record: logging.LogRecord) -> str:
 
 @contextmanager
 def showing_progress() -> Iterator[None]:
-    logger, handler = logging.getLogger("greedy"), _Bars() if sys.stderr.isatty() else _Lines()
-    logger.setLevel(logging.INFO)
-    logger.addHandler(handler)
-    logger.propagate = False
+    handler = _Bars() if sys.stderr.isatty() else _Lines()
+    loggers = [logging.getLogger(name) for name in ("greedy", "greedy_core")]
+    for logger in loggers:
+        logger.setLevel(logging.INFO)
+        logger.addHandler(handler)
+        logger.propagate = False
     try:
         yield
     finally:
-        logger.propagate = True
-        logger.removeHandler(handler)
+        for logger in loggers:
+            logger.propagate = True
+            logger.removeHandler(handler)
         handler.close()

@@ -126,10 +126,10 @@ class FolderBucket(Bucket):
             staged.unlink(missing_ok=True)
 
 
-def open_bucket(uri: str) -> Bucket:
+def open_bucket(uri: str, retry_seconds: float | None = None) -> Bucket:
     """A folder, or s3://bucket/prefix."""
     if not uri.startswith("s3://"):
         return FolderBucket(Path(uri))
     from .s3 import S3Bucket
 
-    return S3Bucket(uri)
+    return S3Bucket(uri, retry_seconds)

@@ -24,11 +24,11 @@ _FREE = b"free"
 
 
 class S3Bucket(Bucket):
-    def __init__(self, uri: str) -> None:
+    def __init__(self, uri: str, retry_seconds: float | None = None) -> None:
         self.root = uri.rstrip("/")
         self.name, _, prefix = self.root.removeprefix("s3://").partition("/")
         self.prefix = f"{prefix}/" if prefix else ""
-        self.retry_seconds = load_settings().retry_seconds
+        self.retry_seconds = load_settings().retry_seconds if retry_seconds is None else retry_seconds
         config = Config(connect_timeout=10, retries={"mode": "standard", "total_max_attempts": 1})
         self.client = boto3.Session().client("s3", config=config)
 

@@ -75,7 +75,7 @@ def tree_of(folder: Path) -> Tree:
 
 class Store:
     def __init__(self, settings: Settings) -> None:
-        self.settings, self.bucket = settings, open_bucket(settings.store_uri)
+        self.settings, self.bucket = settings, open_bucket(settings.store_uri, settings.retry_seconds)
         self._checked: set[tuple[Path, int, int]] = set()
         self._fetching = threading.Lock()
 
