@@ -1,0 +1,94 @@
+"""Charts as PNG bytes. They use no pyplot and no global settings, so threads may draw at once."""
+
+import io
+import warnings
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from .page import shorten
+
+COLOURS = (
+    *("#2f6fde", "#e8762c", "#1a9e68", "#d13d4b", "#8b5cc7", "#8c5a3c", "#e272bd", "#66707f", "#b5b012", "#1cb5c9"),
+    *("#a5c2f5", "#f7bf91", "#8fdcb4", "#f3a0a6", "#c9b1e8", "#c9a58e", "#7a1f5c", "#1c2330", "#5c6b12", "#0d5d6b"),
+)
+GREY = "#c3c8d2"
+
+Curve = tuple[Sequence[float], Sequence[float]]
+
+
+def new_axes(x: str, y: str, size: tuple[float, float] = (5.0, 3.1)) -> Axes:
+    axes = Figure(figsize=size, dpi=140, layout="tight").add_subplot()
+    axes.set_xlabel(x, fontsize=9, parse_math=False)
+    axes.set_ylabel(y, fontsize=9, parse_math=False)
+    axes.tick_params(labelsize=8, color=GREY)
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.spines[["left", "bottom"]].set_color(GREY)
+    return axes
+
+
+def png(axes: Axes) -> bytes:
+    content = io.BytesIO()
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from font")  # the page's tables show those names
+        axes.figure.canvas.print_figure(content, format="png", pil_kwargs={"compress_level": 3})
+    return content.getvalue()
+
+
+def legend(names: Sequence[str]) -> list[tuple[str, str]]:
+    return list(zip(map(shorten, names), COLOURS, strict=False))
+
+
+def lines(curves: Mapping[str, Curve], x: str, y: str, *, percent: bool = False, log: bool = False) -> bytes:
+    """Curves over whole numbers, in the colours of `legend(list(curves))`."""
+    axes = new_axes(x, y)
+    for (xs, ys), colour in zip(curves.values(), COLOURS, strict=False):
+        axes.plot(xs, ys, color=colour, linewidth=1.8, marker="o" if len(xs) <= 20 else "", markersize=3.5)
+    if log:
+        ticks = sorted({value for xs, _ in curves.values() for value in xs})
+        axes.set_xscale("log")
+        axes.set_xticks(ticks, [f"{tick:,}" for tick in ticks])
+        axes.minorticks_off()
+    else:
+        axes.xaxis.set_major_locator(MaxNLocator(8, integer=True, min_n_ticks=1))
+    if percent:
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.grid(axis="y", color="#eceef2")
+    return png(axes)
+
+
+def code_map(points: np.ndarray, colours: Sequence[str] | np.ndarray, scale: str | None = None) -> bytes:
+    """[rows, 2] points, each with a colour, or with a number on a colour bar named `scale`."""
+    axes = new_axes("", "", (6.4, 4.6))
+    dots = axes.scatter(*points.T, c=colours, s=9 if len(points) > 300 else 22, alpha=0.8, linewidths=0)
+    axes.set(xticks=[], yticks=[])
+    if scale:
+        bar = axes.figure.colorbar(dots)
+        bar.set_label(scale, fontsize=9, parse_math=False)
+        bar.ax.tick_params(labelsize=8)
+    return png(axes)
+
+
+def against_truth(truth: np.ndarray, predicted: np.ndarray) -> bytes:
+    axes = new_axes("true value", "prediction", (5.6, 4.4))
+    axes.scatter(truth, predicted, s=12, alpha=0.5, linewidths=0, color=COLOURS[0])
+    axes.axline((truth.mean(), truth.mean()), slope=1, color=COLOURS[7], linewidth=1)
+    return png(axes)
+
+
+def heatmap(values: np.ndarray, x: str, y: str, names: Sequence[str] = ()) -> bytes:
+    """Signed weights with a name for each row or, with no names, shares from 0 to 1."""
+    axes = new_axes(x, y, (8, 1.4 + 0.16 * len(names)) if names else (5.6, 4.8))
+    limit = float(np.abs(values).max()) or 1.0
+    colours, low = ("RdBu_r", -limit) if names else ("Blues", 0)
+    left, top = 0.5, 0.5  # units and classes count from 1
+    extent = (left, left + values.shape[1], top + len(values), top)
+    image = axes.imshow(values, cmap=colours, vmin=low, vmax=limit, aspect="auto", extent=extent, interpolation="none")
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    if names:
+        axes.set_yticks(range(1, len(names) + 1), [shorten(name, 32) for name in names], parse_math=False)
+    axes.figure.colorbar(image, fraction=0.04, pad=0.02).ax.tick_params(labelsize=8)
+    return png(axes)

@@ -1,0 +1,60 @@
+"""Rows of features, shown as the user knows them: as images, or in the table's own columns and units."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from ..data.dataset import Dataset
+from ..data.preprocess import Preprocessor
+from ..labels import Labels
+from .images import GRID_PIXELS, image_grid
+from .page import Picture, Table, number, shorten
+
+MAX_COLUMNS = 24
+SAMPLE_CELLS = 4_000_000
+MAX_SIDE = 96  # larger images are thinned out, to keep the page small
+
+
+def subsample(data: Dataset, labels: Labels | None, rows: int) -> tuple[Tensor, Tensor | None]:
+    """The features and label values of up to that many rows: labelled ones, unless there are too few to show."""
+    rows = min(rows, max(50, SAMPLE_CELLS // data.layout.width))
+    pool = labels.known if labels is not None and len(labels.known) >= 20 else torch.arange(data.rows)
+    chosen = pool[np.random.default_rng(0).choice(len(pool), min(rows, len(pool)), replace=False)]
+    return data.take(chosen), None if labels is None else labels.values[chosen]
+
+
+def as_images(preprocessor: Preprocessor, features: Tensor) -> np.ndarray:
+    image = preprocessor.layout.image
+    assert image is not None
+    values = np.asarray(preprocessor.inverse(features.numpy())) if preprocessor.layout.gaussian else features.numpy()
+    return thinned(values.reshape(-1, *image))
+
+
+def thinned(images: np.ndarray) -> np.ndarray:
+    stride = -(-max(images.shape[1:3]) // MAX_SIDE)
+    return images[:, ::stride, ::stride]
+
+
+def row_picture(
+    preprocessor: Preprocessor, features: Tensor, caption: str, columns: int, width: int = GRID_PIXELS
+) -> Picture:
+    return Picture(image_grid(as_images(preprocessor, features), columns, width), caption, pixels=True)
+
+
+def row_table(preprocessor: Preprocessor, features: Tensor, headings: Sequence[str], caption: str) -> Table:
+    raw = preprocessor.inverse(features.numpy())
+    frame = raw if isinstance(raw, pd.DataFrame) else pd.DataFrame(np.reshape(raw, (len(features), -1)))
+    if frame.shape[1] > MAX_COLUMNS:
+        caption += f" These are the first {MAX_COLUMNS} of {frame.shape[1]:,} columns."
+    frame = frame.iloc[:, :MAX_COLUMNS]
+    rows = [[heading, *map(cell, row)] for heading, row in zip(headings, frame.itertuples(index=False), strict=True)]
+    return Table(["", *map(shorten, frame.columns)], rows, caption)
+
+
+def cell(value: object) -> str:
+    if pd.isna(value):
+        return "missing"
+    return number(float(value)) if isinstance(value, float | np.floating) else shorten(value, 24)

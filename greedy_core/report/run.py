@@ -1,0 +1,106 @@
+"""The report of one run. Its pictures come from small samples, so that it takes seconds whatever the data's size."""
+
+from collections.abc import Mapping, Sequence
+
+import torch
+import yaml
+
+from ..data.prepare import Prepared
+from ..model import Model
+from ..spec import Spec
+from ..training.session import Epoch
+from . import charts
+from .codes import map_section, reconstruction_section
+from .generation import generation_sections
+from .page import Page, Picture, Section, number
+from .predictions import prediction_section
+from .rows import subsample
+from .units import unit_sections
+
+SHOWN_ROWS = 500
+FEW_TEST_ROWS = 100  # with fewer, the pictures show training rows
+METRICS = {
+    "test_error": "Test error",
+    "test_balanced_accuracy": "Balanced accuracy",
+    "test_auc": "AUC",
+    "test_log_loss": "Log loss",
+    "test_rmse": "Test RMSE",
+    "test_r2": "R²",
+    "test_reconstruction_error": "Reconstruction error",
+}
+SHARES = ("test_error", "test_balanced_accuracy")
+
+
+@torch.no_grad()
+def run_report(
+    spec: Spec,
+    model: Model,
+    prepared: Prepared,
+    histories: Mapping[str, Sequence[Epoch]],
+    metrics: Mapping[str, float],
+    notes: Sequence[str],
+) -> str:
+    """One self-contained HTML page. `histories` holds each stage's epochs."""
+    if prepared.test is not None and prepared.test.rows >= FEW_TEST_ROWS:
+        kind, (features, values) = "test", subsample(prepared.test, prepared.test_labels, SHOWN_ROWS)
+    else:
+        kind, (features, values) = "training", subsample(prepared.train, prepared.labels, SHOWN_ROWS)
+    sections = [
+        prediction_section(model, prepared),
+        _curves(histories),
+        *unit_sections(model.stack, prepared),
+        reconstruction_section(model, features, kind),
+        map_section(model, prepared.target, features, values, kind),
+        *generation_sections(model, features),
+        _settings(spec, model),
+    ]
+    unscored = ["No rows were held out, so there is no test score. `greedy compare` can cross-validate."]
+    return Page(
+        title=spec.name,
+        subtitle=_subtitle(model, prepared),
+        figures={
+            title: f"{metrics[name]:.2%}" if name in SHARES else number(metrics[name])
+            for name, title in METRICS.items()
+            if name in metrics
+        },
+        notes=[*notes, *unscored * (prepared.test is None and model.predicts)],
+        sections=[section for section in sections if section],
+    ).html()
+
+
+def _subtitle(model: Model, prepared: Prepared) -> str:
+    steps = [f"{prepared.train.layout.width:,} features"]
+    steps += [f"{layer.settings.kind} {layer.settings.units:,}" for layer in model.stack.layers]
+    rows = f"{prepared.train.rows:,} training rows"
+    if prepared.labels is not None:
+        rows += f", {len(prepared.labels.known):,} labelled"
+    if prepared.test is not None:
+        rows += f"; {prepared.test.rows:,} test rows"
+    tuning = f", fine-tuned by {model.tuned.settings.kind}" if model.tuned else ""
+    return f"{' → '.join(steps)}{tuning}. {rows}."
+
+
+def _curves(histories: Mapping[str, Sequence[Epoch]]) -> Section | None:
+    pictures = []
+    for stage, epochs in histories.items():
+        # Losses share a chart; any other metric has its own scale.
+        groups: dict[str, dict[str, charts.Curve]] = {}
+        for name in dict.fromkeys(name for epoch in epochs for name in epoch.metrics):
+            points = {epoch.epoch: epoch.metrics[name] for epoch in epochs if name in epoch.metrics}
+            title = name.replace("_", " ")
+            groups.setdefault("loss" if name.endswith("loss") else title, {})[title] = [*points], [*points.values()]
+        caption = f"{stage}: {len(epochs):,} epochs in {sum(epoch.seconds for epoch in epochs):,.1f} s."
+        for axis, curves in groups.items():
+            chart = charts.lines(curves, "epoch", axis, percent=axis == "validation error")
+            pictures.append(Picture(chart, caption, charts.legend(list(curves)) if len(curves) > 1 else ()))
+    return Section("Training curves", pictures=pictures, dense=True) if pictures else None
+
+
+def _settings(spec: Spec, model: Model) -> Section:
+    # The data's location stays out: an address can hold a secret, and reports get passed around.
+    settings = {
+        "seed": spec.seed,
+        "layers": [layer.settings.model_dump(mode="json") for layer in model.stack.layers],
+        "finetune": model.tuned and model.tuned.settings.model_dump(mode="json"),
+    }
+    return Section("Settings", code=yaml.safe_dump(settings, sort_keys=False, default_flow_style=None, width=110))

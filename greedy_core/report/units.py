@@ -1,0 +1,108 @@
+"""What each layer's units have learned."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..data.prepare import Prepared
+from ..data.preprocess import Preprocessor
+from ..learners.sparse_coding import SparseCoder
+from ..stack import Stack
+from . import charts
+from .images import image_grid
+from .page import Picture, Section, Table, shorten
+from .rows import cell, subsample, thinned
+
+SAMPLE_ROWS = 1000
+TOP_SHARE = 0.05  # of the rows, whose mean shows what a unit responds to
+MAX_UNITS = 100
+HEATMAP = (30, 40)  # features, units
+DESCRIBED_UNITS = 6
+
+
+def layer_pictures(stack: Stack, prepared: Prepared) -> dict[str, bytes]:
+    """PNGs of the stack's top layer, by name."""
+    features, _ = subsample(prepared.train, None, SAMPLE_ROWS)
+    depth, preprocessor = len(stack.layers), prepared.preprocessor
+    if depth == 1:
+        return {"filters": _filters(stack, preprocessor).png}
+    return {"responses": _responses(depth, *_preferences(features, stack.encode(features)), preprocessor).png}
+
+
+def unit_sections(stack: Stack, prepared: Prepared) -> list[Section]:
+    preprocessor = prepared.preprocessor
+    features, _ = subsample(prepared.train, None, SAMPLE_ROWS)
+    pictures, described, codes = [], [], features
+    for depth, layer in enumerate(stack.layers, start=1):
+        codes = layer.encode(codes)
+        units, shifts = _preferences(features, codes)
+        if depth > 1:
+            pictures.append(_responses(depth, units, shifts, preprocessor))
+        if not preprocessor.layout.image:
+            described += _described(depth, units, shifts, features, preprocessor)
+    first = "Dictionary atoms" if isinstance(stack.layers[0], SparseCoder) else "First-layer filters"
+    sections = [Section(first, "As pretrained, before any fine-tuning.", [_filters(stack, preprocessor)])]
+    if pictures or described:
+        caption = "The columns in which those rows stand out most, and their typical values there."
+        tables = [Table(["unit", "responds to"], described, caption, prose=True)] if described else []
+        text = f"For each pretrained unit, how the {TOP_SHARE:.0%} of rows that excite it most differ from the rest."
+        sections.append(Section("What the units respond to", text, pictures, tables))
+    return sections
+
+
+def _filters(stack: Stack, preprocessor: Preprocessor) -> Picture:
+    layer = stack.layers[0]
+    units = torch.linspace(0, len(layer.weight) - 1, min(len(layer.weight), MAX_UNITS)).long()
+    return _patterns(1, len(layer.weight), units, layer.weight[units], preprocessor, "weights")
+
+
+def _responses(depth: int, units: Tensor, shifts: Tensor, preprocessor: Preprocessor) -> Picture:
+    return _patterns(depth, len(units), units[:MAX_UNITS], shifts, preprocessor, "responses")
+
+
+def _preferences(features: Tensor, codes: Tensor) -> tuple[Tensor, Tensor]:
+    """All units, the most varied first, and how far the favourite rows of the first few are from the mean row."""
+    units = codes.std(dim=0, correction=0).argsort(descending=True, stable=True)
+    favourites = codes[:, units[:MAX_UNITS]].topk(max(1, int(TOP_SHARE * len(codes))), dim=0).indices
+    return units, torch.stack([features[rows].mean(dim=0) for rows in favourites.T]) - features.mean(dim=0)
+
+
+def _patterns(
+    depth: int, total: int, units: Tensor, patterns: Tensor, preprocessor: Preprocessor, noun: str
+) -> Picture:
+    """One signed pattern over the input features for each of these units."""
+    if image := preprocessor.layout.image:
+        scaled = patterns / patterns.abs().amax(dim=1, keepdim=True).clamp(min=1e-12) / 2 + 0.5
+        caption = f"Layer {depth}: the {noun} of {len(units)} of {total:,} units. Light is positive, dark negative."
+        return Picture(image_grid(thinned(scaled.reshape(-1, *image).numpy())), caption, pixels=True)
+    shown = patterns[: HEATMAP[1]]
+    strongest = shown.abs().amax(dim=0).argsort(descending=True, stable=True)[: HEATMAP[0]].sort().values
+    names = preprocessor.feature_names
+    chart = charts.heatmap(shown[:, strongest].T.numpy(), "units", "", [names[index] for index in strongest])
+    return Picture(
+        chart,
+        f"Layer {depth}: the {noun} of {len(shown)} of {total:,} units, "
+        f"over {len(strongest)} of {len(names):,} scaled features.",
+    )
+
+
+def _described(
+    depth: int, units: Tensor, shifts: Tensor, features: Tensor, preprocessor: Preprocessor
+) -> list[list[str]]:
+    """A line for each of the first units, in the table's own columns and units."""
+    coding = preprocessor.coding
+    if coding.kind != "table":
+        return []
+    mean, shifts = features.mean(dim=0), shifts[:DESCRIBED_UNITS]
+    typical = coding.inverse(torch.cat([mean + shifts, mean[None]]).numpy())
+    sizes = (shifts.abs() / features.std(dim=0, correction=0).clamp(min=0.25)).numpy()
+    lines = []
+    for row, unit in enumerate(units[:DESCRIBED_UNITS]):
+        by_column = np.array([sizes[row, positions].max() for positions in coding.positions])
+        parts = []
+        for column in np.argsort(-by_column)[:12]:
+            value, usual = cell(typical.iat[row, column]), cell(typical.iat[-1, column])
+            if value != usual:
+                parts.append(f"{shorten(typical.columns[column])}: {value} (usually {usual})")
+        lines.append([f"layer {depth}, f{int(unit)}", ";  ".join(parts[:3]) or "nothing in particular"])
+    return lines
