@@ -13,7 +13,7 @@ from numpy.lib import format as npy
 from ..errors import InputError
 from .array import check_width
 from .files import damaged, opened, readable
-from .raw import Raw, chunk_rows
+from .raw import Raw, chunk_rows, in_chunks
 
 _IDX_TYPES = {8: "u1", 9: "i1", 11: ">i2", 12: ">i4", 13: ">f4", 14: ">f8"}
 
@@ -58,9 +58,8 @@ def read_npz(path: Path) -> Iterator[Raw]:
         if sparse.issparse(matrix):
             matrix.check_format()
             matrix.sum_duplicates()
-    check_width(width := math.prod(matrix.shape[1:]), path.name)
-    for first in range(0, matrix.shape[0], chunk_rows(width)):
-        yield matrix[first : first + chunk_rows(width)]
+    check_width(math.prod(matrix.shape[1:]), path.name)
+    return in_chunks(matrix)
 
 
 def _idx_header(stream: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:

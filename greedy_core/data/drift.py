@@ -1,12 +1,13 @@
 """Which columns of new rows differ from those that a model was trained on."""
 
 from collections import Counter
+from typing import Any
 
 import numpy as np
 
 from .columns import Category
 from .preprocess import Preprocessor
-from .raw import Raw, listed
+from .raw import Raw
 
 STABILITY_INDEX = 0.2  # the customary mark of a population that has changed
 MEAN_SHIFT = 0.5  # standard deviations
@@ -52,9 +53,16 @@ class Drift:
             }
         return {name: float(moved[name]) for name in sorted(moved, key=lambda name: -moved[name])}
 
+    def report(self) -> list[dict[str, Any]]:
+        """An entry for each column that drifted, with a phrase about it as `detail`."""
+        measure = "population stability index" if self.coding.kind == "table" else "standard deviations of shift"
+        return [
+            {"column": name, "size": size, "detail": f"{measure} {size:.2f}"} for name, size in self.drifted().items()
+        ]
+
     def notes(self) -> list[str]:
-        drifted = self.drifted()
-        return [f"These columns have drifted since training: {listed(drifted)}."] * bool(drifted) + [
+        """The unseen categories, counted."""
+        return [
             f'Column "{name}": {rows:,} of {self.rows:,} rows hold a category that training saw seldom or never.'
             for name, rows in self.unseen.items()
         ]

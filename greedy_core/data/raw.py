@@ -1,8 +1,9 @@
 """Rows as the user wrote them: a DataFrame, an array or a sparse matrix."""
 
 import difflib
+import math
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -23,6 +24,12 @@ class Images(np.ndarray):
 
 def chunk_rows(width: int) -> int:
     return max(1, min(50_000, _CHUNK_CELLS // max(width, 1)))
+
+
+def in_chunks(raw: Raw) -> Iterator[Raw]:
+    rows, *shape = np.shape(raw)
+    size = chunk_rows(math.prod(shape))
+    return (raw[first : first + size] for first in range(0, rows, size))
 
 
 def is_sparse(raw: Raw) -> bool:

@@ -38,7 +38,7 @@ def fit_column(cells: Cells, declared: ColumnType | None) -> tuple[Column | None
     if column.shares[-1] > 0.95 or (not declared and looks_like_id(cells)):
         return None, "was dropped: it looks like an id or free text, since its values hardly repeat."
     if kind == "category" and not declared and cells.numberlike().sum() > cells.present.sum() / 2:
-        words = [text for text, code in zip(cells.texts, _is_word(cells), strict=True) if code]
+        words = [cells.texts[code] for code in np.unique(cells.codes[cells.present & ~cells.numberlike()])]
         return column, (
             f"holds numbers and text, such as {listed(words, 3)}, and was read as categories. "
             "If it is a number column, add that text to data.missing."
@@ -69,15 +69,13 @@ def looks_like_id(cells: Cells) -> bool:
     values = np.unique(cells.loose_numbers())
     if len(values) < rows or (values % 1 != 0).any():
         return False
-    return bool(np.ptp(values) < 1.5 * rows or _ID_NAME.fullmatch(name_key(cells.name)))
+    return bool(np.ptp(values) < 1.5 * rows or named_as_id(cells.name))
+
+
+def named_as_id(name: str) -> bool:
+    return bool(_ID_NAME.fullmatch(name_key(name)))
 
 
 def _nearly_all(count: int, total: int, distinct: int) -> bool:
     odd = total - count
     return odd <= 0.03 * total or (odd <= 2 and count > 2 * odd) or (odd <= 0.2 * total and distinct > 15)
-
-
-def _is_word(cells: Cells) -> np.ndarray:
-    words = np.zeros(len(cells.texts), bool)
-    words[cells.codes[cells.present & ~cells.numberlike()]] = True
-    return words

@@ -60,7 +60,7 @@ def draw_labels(labels: Labels, budget: int, seed: int) -> Labels:
     sizes = np.bincount(groups[order])
     if budget < np.count_nonzero(sizes):
         raise InputError(
-            f"data.label_budget is {budget}, but there are {np.count_nonzero(sizes)} classes. Raise it to at least that."
+            f"data.label_budget is {budget}, but there are {np.count_nonzero(sizes)} classes. Allow a label for each."
         )
     # Sainte-Laguë's apportionment: the k-th row of a class is due at (k + ½) / size, and its first at once.
     turn = pd.Series(order).groupby(groups[order]).cumcount().to_numpy()

@@ -1,0 +1,230 @@
+"""scikit-learn estimators. They train in this process, with no Prefect, MLflow or store."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import torch
+from sklearn.base import (
+    BaseEstimator,
+    ClassifierMixin,
+    ClassNamePrefixFeaturesOutMixin,
+    RegressorMixin,
+    TransformerMixin,
+)
+from sklearn.metrics import r2_score
+from sklearn.utils import Tags, check_consistent_length, check_random_state, column_or_1d
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import assert_all_finite, check_is_fitted, validate_data
+
+from greedy_core.data.array import ArrayCoding
+from greedy_core.data.dataset import Dataset
+from greedy_core.data.preprocess import Preprocessor
+from greedy_core.data.raw import Raw, in_chunks
+from greedy_core.data.spec import ColumnType, Reading
+from greedy_core.data.table import TableCoding
+from greedy_core.data.target import Target
+from greedy_core.finetune import fine_tune
+from greedy_core.labels import Labels
+from greedy_core.model import Model
+from greedy_core.spec import parse_spec
+from greedy_core.stack import pretrain, resolve
+from greedy_core.training.session import Session
+
+Layers = Sequence[int | Mapping[str, Any]]
+Tuner = str | Mapping[str, Any]
+Types = Mapping[str, ColumnType] | None
+Seed = int | np.random.RandomState | None
+
+
+class _Greedy(BaseEstimator):
+    layers: Layers
+    column_types: Types
+    random_state: Seed
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        return tags
+
+    def _fit(
+        self, raw: Raw, finetune: Tuner | None, labels: Labels | None = None, target: Target | None = None
+    ) -> Self:
+        spec = parse_spec(
+            {
+                "name": "estimator",
+                "seed": int(check_random_state(self.random_state).randint(2**31)),
+                "data": {"train": "X", "types": dict(self.column_types or {})},
+                "layers": [
+                    dict(layer) if isinstance(layer, Mapping) else {"kind": "autoencoder", "units": int(layer)}
+                    for layer in self.layers
+                ],
+                "finetune": {"kind": finetune} if isinstance(finetune, str) else finetune,
+            }
+        )
+        self.notes_: list[str] = []
+        if isinstance(raw, pd.DataFrame):
+            preprocessor = Preprocessor(coding=TableCoding.fit(raw, Reading(), spec.data.types, self.notes_))
+        else:
+            preprocessor = Preprocessor(coding=ArrayCoding.fit(in_chunks(raw), self.notes_))
+        features = torch.cat([torch.from_numpy(preprocessor.transform(chunk)) for chunk in in_chunks(raw)])
+        data, session = Dataset.of(features, preprocessor.layout), Session()
+        if spec.finetune:
+            spec.finetune.check(labels)
+        layers = resolve(spec.layers, spec.finetune, data.layout, data.rows)
+        stack = pretrain(layers, data, seed=spec.seed, labels=labels, session=session)
+        tuned = spec.finetune and fine_tune(spec.finetune, stack, data, labels, seed=spec.seed, session=session)
+        self.model_ = Model(preprocessor, stack, tuned, target)
+        for warning in session.warnings:
+            warnings.warn(warning, stacklevel=3)
+        return self
+
+    def _rows(self, X: Any, *, fitting: bool = False) -> Raw:
+        """A DataFrame stays one, since its columns have names and types of their own."""
+        if not fitting:
+            check_is_fitted(self, "model_")
+        if fitting and isinstance(X, pd.DataFrame) and (self.column_types or not _is_plain_array(X)):
+            return validate_data(self, X, skip_check_array=True)
+        if not fitting and self.model_.preprocessor.coding.kind == "table":
+            return X
+        return validate_data(self, X, reset=fitting, accept_sparse="csr", ensure_all_finite="allow-nan")
+
+    def _apply(self, method: str, X: Any) -> pd.DataFrame:
+        chunks = in_chunks(self._rows(X))
+        return pd.concat([getattr(self.model_, method)(chunk) for chunk in chunks])
+
+
+class GreedyTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Greedy):
+    """Pretrains a stack on X, and transforms rows into its top layer's features.
+
+    layers: a number of units for a denoising autoencoder, or a layer as in a spec.
+    finetune: None, or "autoencoder" to unroll the stack and tune its reconstructions.
+    column_types: for a DataFrame, as `data.types` in a spec.
+    """
+
+    def __init__(
+        self,
+        layers: Layers = (256, 256),
+        *,
+        finetune: Tuner | None = None,
+        column_types: Types = None,
+        random_state: Seed = None,
+    ) -> None:
+        self.layers, self.finetune = layers, finetune
+        self.column_types, self.random_state = column_types, random_state
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float32"]
+        return tags
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        self._fit(self._rows(X, fitting=True), self.finetune)
+        self._n_features_out = self.model_.stack.layers[-1].settings.units
+        return self
+
+    def transform(self, X: Any) -> np.ndarray:
+        return self._apply("embed", X).to_numpy(copy=True)
+
+
+class GreedyClassifier(ClassifierMixin, _Greedy):
+    """Pretrains on every row of X, then fine-tunes on those whose label is not None, NaN or `missing_label`.
+
+    layers, column_types: as for GreedyTransformer.
+    finetune: a fine-tuner's kind, or its settings as in a spec.
+    missing_label: one more way to write "no label", such as scikit-learn's −1.
+    """
+
+    def __init__(
+        self,
+        layers: Layers = (256, 256),
+        *,
+        finetune: Tuner = "backprop",
+        missing_label: object = None,
+        column_types: Types = None,
+        random_state: Seed = None,
+    ) -> None:
+        self.layers, self.finetune, self.missing_label = layers, finetune, missing_label
+        self.column_types, self.random_state = column_types, random_state
+
+    def fit(self, X: Any, y: Any) -> Self:
+        raw = self._rows(X, fitting=True)
+        y, known = _labelled(self, raw, y, self.missing_label)
+        check_classification_targets(y)
+        self.classes_, indices = np.unique(y, return_inverse=True)
+        if len(self.classes_) < 2:
+            raise ValueError("y holds one class, which leaves nothing to learn. Label rows of another.")
+        target = Target(task="classification", classes=tuple(range(len(self.classes_))))
+        return self._fit(raw, self.finetune, _spread(indices, known, len(self.classes_)), target)
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        return self._apply("predict", X).drop(columns="prediction").to_numpy(copy=True)
+
+    def predict(self, X: Any) -> np.ndarray:
+        indices = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[indices]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy on the labelled rows, so that a search can run on partly labelled data."""
+        y, known = _labelled(self, X, y, self.missing_label)
+        weights = None if sample_weight is None else np.asarray(sample_weight)[known]
+        return float(np.average(self.predict(X)[known] == y, weights=weights))
+
+
+class GreedyRegressor(RegressorMixin, _Greedy):
+    """Pretrains on every row of X, then fine-tunes on those whose target is not NaN. Options as GreedyClassifier's."""
+
+    def __init__(
+        self,
+        layers: Layers = (256, 256),
+        *,
+        finetune: Tuner = "backprop",
+        column_types: Types = None,
+        random_state: Seed = None,
+    ) -> None:
+        self.layers, self.finetune = layers, finetune
+        self.column_types, self.random_state = column_types, random_state
+
+    def fit(self, X: Any, y: Any) -> Self:
+        raw = self._rows(X, fitting=True)
+        y, known = _labelled(self, raw, y)
+        y = y.astype(np.float64)
+        target = Target(task="regression", mean=y.mean(), scale=y.std() or 1)
+        return self._fit(raw, self.finetune, _spread((y - target.mean) / target.scale, known, 0), target)
+
+    def predict(self, X: Any) -> np.ndarray:
+        return self._apply("predict", X)["prediction"].to_numpy(copy=True)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R² on the labelled rows."""
+        y, known = _labelled(self, X, y)
+        weights = None if sample_weight is None else np.asarray(sample_weight)[known]
+        return float(r2_score(y, self.predict(X)[known], sample_weight=weights))
+
+
+def _is_plain_array(frame: pd.DataFrame) -> bool:
+    return frame.columns.dtype.kind == "i" and all(dtype.kind in "iuf" for dtype in frame.dtypes)
+
+
+def _labelled(estimator: BaseEstimator, X: Any, y: Any, missing: object = None) -> tuple[np.ndarray, np.ndarray]:
+    """The labels that are given, and a mask of their rows."""
+    if y is None:
+        raise ValueError(f"{type(estimator).__name__} requires y to be passed, but the target y is None.")
+    # numpy would turn the NaN or the −1 in a list of text into text.
+    y = column_or_1d(np.array(y, object) if isinstance(y, list | tuple) else y, warn=True)
+    check_consistent_length(X, y)
+    known = ~pd.isna(y)
+    known[known] = y[known] != missing
+    if not known.any():
+        raise ValueError("No row has a label: all of y is missing or NaN.")
+    given = pd.Series(y[known]).infer_objects().to_numpy() if y.dtype == object else y[known]
+    assert_all_finite(given, input_name="y")
+    return given, known
+
+
+def _spread(values: np.ndarray, known: np.ndarray, classes: int) -> Labels:
+    every = np.full(len(known), np.nan, np.float32)
+    every[known] = values
+    return Labels(torch.from_numpy(every), classes)

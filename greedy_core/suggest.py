@@ -1,0 +1,157 @@
+"""A short spec that suits some data, for `greedy init`."""
+
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import numpy as np
+import yaml
+
+from .data.cells import BadCell, Cells
+from .data.layout import Layout
+from .data.prepare import SAMPLE_ROWS
+from .data.raw import find
+from .data.rows import Rows, open_source
+from .data.schema import looks_like_id, named_as_id
+from .data.spec import DataSpec
+from .data.target import Target, label_cells
+from .spec import MAX_NAME, parse_spec
+
+SCARCE = 1_000  # labels: with fewer, and most rows unlabelled, a test score costs more than it tells
+MOST_REMEDIES = 5
+
+
+@dataclass(frozen=True)
+class _Survey:
+    rows: int
+    labelled: int
+    target: Target | None
+    layout: Layout
+    ids: list[str]  # columns that look like ids, the likeliest first
+    notes: list[str]
+
+
+def suggest(
+    paths: Sequence[Path],
+    location: str,
+    target: str | None = None,
+    *,
+    labels: tuple[Sequence[Path], str] | None = None,
+    settings: dict[str, Any] | None = None,
+) -> str:
+    """YAML for the data at `location`, whose files are `paths`. `settings` are more keys of `data`."""
+    data = {"train": location, "target": target, "labels": labels and labels[1], **(settings or {})}
+    data = {key: value for key, value in data.items() if value is not None}
+    reasons: dict[str, str] = {}
+    while True:
+        spec = parse_spec({"name": "init", "data": data, "layers": [{"kind": "rbm", "units": 1}]}).data
+        try:
+            survey = _survey(paths, labels[0] if labels else None, spec)
+            break
+        except BadCell as fault:
+            if not fault.remedy or len(spec.missing) >= MOST_REMEDIES:
+                raise
+            data |= fault.remedy
+            reasons |= {"missing": "found among numbers; check that they mean a gap", "decimal": "as in 3,14"}
+
+    ids = survey.ids
+    if ids and "id" not in data:
+        data["id"], *ids = ids
+        reasons["id"] = "differs in every row, so it is no feature; predictions carry it"
+    if ids:
+        data["types"] = spec.types | dict.fromkeys(ids, "ignore")
+        reasons["types"] = "ignored columns look like ids"
+    if survey.target:
+        data["task"] = survey.target.task
+        if survey.target.classes:
+            reasons["task"] = f"{len(survey.target.classes):,} classes"
+    mostly_unlabelled = survey.labelled <= survey.rows / 2
+    if survey.target and mostly_unlabelled and survey.labelled < SCARCE and not {"test", "test_fraction"} & set(data):
+        data["test_fraction"] = 0
+        reasons["test_fraction"] = f"{survey.labelled} labels are too few to spend any on a test score"
+
+    lines = [
+        f"# {survey.rows:,} rows, {survey.labelled:,} of them labelled; {survey.layout.width:,} features.",
+        *(f"# {_one_line(note)}" for note in survey.notes),
+        f"name: {_yaml(_name(location))}",
+        "data:",
+        *(
+            f"  {key}: {_yaml(value)}" + (f"  # {reasons[key]}" if key in reasons else "")
+            for key, value in data.items()
+        ),
+        *_layers(survey),
+        _finetune(survey, mostly_unlabelled),
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def _survey(paths: Sequence[Path], label_paths: Sequence[Path] | None, spec: DataSpec) -> _Survey:
+    notes: list[str] = []
+    rows = Rows(open_source(paths, spec), label_paths, spec, notes)
+    rows.check_names()
+    everything, ids = np.ones(len(rows.hashes), bool), []
+    if rows.names:
+        sample = rows.sample(everything, SAMPLE_ROWS)
+        settled = {find(rows.names, name) for name in (spec.target, spec.id, *spec.types)}
+        ids = [name for name in sample if name not in settled and looks_like_id(Cells(sample[name], spec.reading))]
+        ids.sort(key=lambda name: not named_as_id(name))
+        rows.spec = spec.model_copy(update={"types": spec.types | dict.fromkeys(ids, "ignore")})
+    preprocessor = rows.fit(everything, notes)
+    if preprocessor.coding.kind == "table":
+        for raw in rows.source:
+            for column, cells in preprocessor.coding.cells(raw, spec.reading):
+                column.bins(cells)  # an odd cell is better found now than by `run`
+    if rows.labels is None:
+        return _Survey(len(everything), 0, None, preprocessor.layout, ids, notes)
+    labelled = min(int(label_cells(rows.labels, spec.reading).present.sum()), spec.label_budget or len(everything))
+    target = Target.fit(rows.labels, rows.task(rows.labels), spec.reading)
+    return _Survey(len(everything), labelled, target, preprocessor.layout, ids, notes)
+
+
+def _layers(survey: _Survey) -> list[str]:
+    layout = survey.layout
+    units = 128 if survey.rows < 1_000 else 256 if survey.rows < 10_000 or layout.width < 200 else 512
+    if layout.image and layout.bernoulli and layout.image[2] == 1:
+        return [
+            "layers:  # a deep belief network, which can also draw samples",
+            *[f"  - {{kind: rbm, units: {units}}}"] * 2,
+        ]
+    if layout.sources or not (layout.image or layout.bernoulli):
+        return [
+            "layers:  # each learns to restore values that were swapped with other rows'",
+            f"  - {{kind: autoencoder, units: {units}, noise: swap}}",
+            f"  - {{kind: autoencoder, units: {units}}}",
+        ]
+    return ["layers:  # each learns to restore masked values", *[f"  - {{kind: autoencoder, units: {units}}}"] * 2]
+
+
+def _finetune(survey: _Survey, mostly_unlabelled: bool) -> str:
+    if survey.target is None:
+        return "# To predict, name the labels in data.target or data.labels, and add: finetune: {kind: backprop}"
+    if mostly_unlabelled:
+        return "finetune: {kind: semi_supervised}  # keeps learning from the rows that have no label"
+    return "finetune: {kind: backprop}"
+
+
+def _name(location: str) -> str:
+    parts = [part.partition(".")[0] for part in PurePosixPath(location.partition("?")[0]).parts]
+    names = [re.sub(r"[\W_]+", "-", part).strip("-") for part in parts]
+    return next((name[:MAX_NAME] for name in reversed(names) if name), "model")
+
+
+def _yaml(value: object) -> str:
+    """On one line, and quoted wherever YAML would read text as something else."""
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{_yaml(key)}: {_yaml(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, list | tuple):
+        return "[" + ", ".join(map(_yaml, value)) + "]"
+    if isinstance(value, str) and re.fullmatch(r"([^\W\d]|/)[\w./-]*", value) and yaml.safe_load(value) == value:
+        return value
+    return json.dumps(value, ensure_ascii=not str(value).isprintable())
+
+
+def _one_line(note: str) -> str:
+    return "".join(character if character.isprintable() else " " for character in note)
