@@ -35,7 +35,6 @@ class PredictorSettings(BackpropSettings):
 
 class DBMSettings(JointSettings):
     kind: Literal["dbm"]
-    gibbs_steps: int = Field(5, ge=1, le=1000)
     mean_field_steps: int = Field(10, ge=1, le=1000)
     predictor: PredictorSettings = PredictorSettings()
 
@@ -122,16 +121,8 @@ class DBMStep(JointStep):
 
     settings: DBMSettings
 
-    def prepare(self) -> None:
-        self.chains = [self.kernels.empty(self.batch_size, len(bias)).zero_() for bias in self.net.machine.biases]
-        self.state |= {f"chains/{layer}": chain for layer, chain in enumerate(self.chains)}
-
     def gradients(self, batch: Tensor, target: Clamp | None) -> Tensor:
         machine, kernels = self.net.machine, self.kernels
         data = machine.mean_field(batch, self.settings.mean_field_steps, kernels, target)
-        chains = [chain[: len(batch)] for chain in self.chains]
-        model = machine.gibbs(chains if self.optimiser.steps else data, self.settings.gibbs_steps, kernels)
-        for chain, state in zip(chains, model, strict=True):
-            chain.copy_(state)
-        machine.contrast(data, model, self.ascent.machine, kernels)
+        machine.contrast(data, self.fantasies(data), self.ascent.machine, kernels)
         return machine.units[0].mean_(machine.field(0, data), machine.biases[0], kernels) if self.measure else batch

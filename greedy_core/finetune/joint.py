@@ -28,6 +28,7 @@ TARGET_RATE = 5  # the target's weights start from zero, so they learn this much
 class JointSettings(Training, TunerSettings):
     needs_labels: ClassVar[bool] = False
 
+    gibbs_steps: int = Field(3, ge=1, le=1000)
     weight_decay: float = Field(2e-4, ge=0, le=1000)
 
     @abstractmethod
@@ -90,11 +91,15 @@ class JointStep(Step):
         self.net = net.with_tensors(self.optimiser.working | self.target_optimiser.working)
         self.ascent = net.with_tensors(self.optimiser.gradients | self.target_optimiser.gradients)
         self.state = self.optimiser.state | self.target_optimiser.state | {"body_steps": self.optimiser.steps}
-        self.prepare()
+        self.chains = [self.kernels.empty(self.batch_size, len(bias)).zero_() for bias in net.machine.biases]
+        self.state |= {f"chains/{layer}": chain for layer, chain in enumerate(self.chains)}
 
-    @abstractmethod
-    def prepare(self) -> None:
-        """Set up whatever else the step keeps between batches."""
+    def fantasies(self, start: Sequence[Tensor], persistent: bool = True) -> list[Tensor]:
+        """The machine's states for the model term. Persistent chains begin at `start` in the first step only."""
+        machine, chains = self.net.machine, [chain[: len(start[0])] for chain in self.chains]
+        resume = persistent and int(self.optimiser.steps)
+        states = machine.gibbs(chains if resume else start, self.settings.gibbs_steps, self.kernels)
+        return [chain.copy_(state) for chain, state in zip(chains, states, strict=True)]
 
     @abstractmethod
     def gradients(self, batch: Tensor, target: Clamp | None) -> Tensor:

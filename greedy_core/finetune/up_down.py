@@ -21,7 +21,7 @@ from .joint import JointSettings, JointStep, usable
 
 class UpDownSettings(JointSettings):
     kind: Literal["up_down"]
-    gibbs_steps: int = Field(3, ge=1, le=1000)
+    persistent: bool = True  # false: the top chain restarts from each batch, which is no way to learn to sample
     discriminative: float = Field(30, ge=0, le=10_000)  # the weight of log P(label | features) in the top RBM
 
     def compose(self, stack: Stack) -> BeliefNet:
@@ -66,24 +66,28 @@ class TunedDBN(Tuned):
 class UpDownStep(JointStep):
     settings: UpDownSettings
 
-    def prepare(self) -> None:
-        # The label term is a mean over the labelled rows, so scarce labels each count for more.
+    @cached_property
+    def label_weight(self) -> float:
+        """The label term is a mean over the labelled rows, so scarce labels each count for more."""
         scarcity = len(self.labels.values) / len(self.labels.known) if self.labels else 1
-        self.label_weight = self.settings.discriminative * min(scarcity, self.batch_size)
+        return self.settings.discriminative * min(scarcity, self.batch_size)
 
     def gradients(self, batch: Tensor, target: Clamp | None) -> Tensor:
-        net, kernels = self.net, self.kernels
+        net, machine, kernels = self.net, self.net.machine, self.kernels
         wake = [batch]
         for layer in net.directed:
             wake.append(layer.above.draw_(wake[-1] @ layer.weight.T, layer.bias, kernels))
         reconstructions = self.wake(wake)
-        dream = [self.top(wake[-1], target)]
+        hidden, fantasy = self.top(wake[-1], target)
+        dream = [fantasy]
         for layer in reversed(net.directed):
             # Recognition must learn from what it will see, and pixels are grey levels rather than draws.
             settle = layer.below.mean_ if layer.below.layout.image else layer.below.draw_
             dream.insert(0, settle(dream[0] @ layer.decoder, layer.visible_bias, kernels))
         self.sleep(dream)
-        return reconstructions[0] if reconstructions else dream[0]
+        if reconstructions:
+            return reconstructions[0]
+        return machine.units[0].mean_(hidden @ machine.weights[0], machine.biases[0], kernels)
 
     def wake(self, states: list[Tensor]) -> list[Tensor]:
         """The generative weights learn to predict each recognised layer from the one above. Gives the predictions."""
@@ -102,8 +106,8 @@ class UpDownStep(JointStep):
             torch.mm(error.T, below, out=out.weight)
             self.kernels.column_sums(error, out.bias)
 
-    def top(self, visible: Tensor, target: Clamp | None) -> Tensor:
-        """The top RBM's gradients, by contrastive divergence. Gives the visible state where the chain ended."""
+    def top(self, visible: Tensor, target: Clamp | None) -> tuple[Tensor, Tensor]:
+        """The top RBM's gradients. Gives its hidden means for the data, and the visible state of its chains."""
         machine, kernels = self.net.machine, self.kernels
         field = visible @ machine.weights[0].T
         data = [visible, field]
@@ -118,11 +122,11 @@ class UpDownStep(JointStep):
             field.addmm_(data[2], machine.weights[1])
         model = [visible, torch.empty_like(field), *data[2:]]
         kernels.sigmoid_sample(field, machine.biases[1], model[1])
-        model = machine.gibbs(model, self.settings.gibbs_steps, kernels, end_on_means=True)
+        model = self.fantasies(model, self.settings.persistent)
         machine.contrast(data, model, self.ascent.machine, kernels)
         if target and self.label_weight:
             self._discriminate(data, totals.sigmoid_(), posterior, self.label_weight * target.known)
-        return model[0]
+        return data[1], model[0]
 
     def _discriminate(self, data: list[Tensor], hidden: Tensor, posterior: Tensor, weights: Tensor) -> None:
         """Add the exact gradient of Σ weights × log P(target | visible). `hidden` is P(h | visible, each target)."""

@@ -36,7 +36,7 @@ class Annealer:
         self.kernels: Kernels = choose_kernels(device, weights=machine.size, batch_size=chains, steps=steps * batches)
         self.kernels.reseed(seed)
         self.machine, self.base = machine.working_copy(self.kernels), list(base)
-        self.chains, self.betas = chains, temperatures(steps)
+        self.chains, self.steps = chains, steps
         self.shifts = [bias - start for bias, start in zip(machine.biases, base, strict=True)]
 
     def from_base(self) -> list[Tensor]:
@@ -55,21 +55,21 @@ class Annealer:
             states[layer] = clamps[layer].apply(state) if clamps and layer in clamps else state
         return fields
 
-    def run(self, clamps: Clamps, *, resample: bool) -> list[Tensor]:
-        """States of the machine: annealed, then given a tenth as many sweeps again at β = 1.
+    def run(self, clamps: Clamps, *, annealed: float, resample: bool) -> list[Tensor]:
+        """States of the machine. That share of the steps is `annealed`, and the rest are at β = 1.
 
         Annealing alone misjudges the shares of modes that form abruptly. Chains that all have the same clamps can be
         resampled by their importance weights, which corrects that, unless it would leave copies of just a few.
         """
-        states = self.from_base()
+        states, betas = self.from_base(), temperatures(math.ceil(self.steps * annealed))
         if resample:
             self.move(states, 0, clamps)
-            shares = self.log_weights(states, self.betas, clamps).softmax(dim=0)
+            shares = self.log_weights(states, betas, clamps).softmax(dim=0)
             if 1 / shares.square().sum() > max(FEW, self.chains / 4):
                 order = self.kernels.uniform([self.chains]).argsort()
                 chosen = torch.searchsorted(shares.cumsum(dim=0), (order + 0.5) / self.chains)
                 states = [state[chosen] for state in states]
-        for beta in ([] if resample else self.betas) + [1] * (1 + len(self.betas) // 10):
+        for beta in ([] if resample else betas) + [1] * max(1, self.steps - len(betas)):
             self.move(states, beta, clamps)
         return [state.float() for state in _checked(states)]
 
@@ -92,7 +92,7 @@ class Annealer:
 
     def forward(self) -> Estimate:
         """log Z, from p₀ to p. It errs low, which flatters the model."""
-        log_weights = self.log_weights(self.from_base(), self.betas)
+        log_weights = self.log_weights(self.from_base(), temperatures(self.steps))
         log_mean = float(log_weights.logsumexp(0)) - math.log(self.chains)
         error = float((log_weights - log_mean).exp().std()) / math.sqrt(self.chains)
         return Estimate(self.base_log_partition + log_mean, error)
@@ -102,7 +102,9 @@ class Annealer:
 
         Each chain speaks for its own row, so it is the logarithms that are averaged.
         """
-        log_weights = self.log_weights([state.to(self.kernels.dtype) for state in starts], self.betas[::-1])
+        log_weights = self.log_weights(
+            [state.to(self.kernels.dtype) for state in starts], temperatures(self.steps)[::-1]
+        )
         error = float(log_weights.std()) / math.sqrt(self.chains)
         return Estimate(self.base_log_partition - float(log_weights.mean()), error)
 

@@ -113,10 +113,10 @@ class Machine:
                 total = total + below @ self.weights[layer - 1].T
             if state is not None:
                 result = result + (state * total).sum(dim=-1) - units.base_energy(state)
-            elif layer < len(self.weights):
-                result = result + units.log_partition(total + states[layer + 1] @ self.weights[layer])
-            else:
-                result = result + units.log_partition(total)
+                continue
+            if layer < len(self.weights) and (above := states[layer + 1]) is not None:
+                total = total + above @ self.weights[layer]
+            result = result + units.log_partition(total)
         return result
 
     def log_weight_by_target(self, visible: Tensor) -> Tensor:
@@ -157,15 +157,15 @@ class Machine:
                 means[layer] = settle(layer, self.field(layer, means))
         return means
 
-    def gibbs(self, states: Sequence[Tensor], steps: int, kernels: Kernels, end_on_means: bool = False) -> list[Tensor]:
-        """Draw the even layers, then the odd ones, `steps` times. The odd ones can end as means, with less noise."""
+    def gibbs(self, states: Sequence[Tensor], steps: int, kernels: Kernels) -> list[Tensor]:
+        """Draw the even layers, then the odd ones, `steps` times."""
         states = list(states)
-        for remaining in reversed(range(steps)):
-            for layer in self.sweep:
-                units = self.units[layer]
-                settle = units.mean_ if end_on_means and layer % 2 and not remaining else units.draw_
-                states[layer] = settle(self.field(layer, states), self.biases[layer], kernels)
+        for layer in self.sweep * steps:
+            states[layer] = self.draw(layer, states, kernels)
         return states
+
+    def draw(self, layer: int, states: Sequence[Tensor], kernels: Kernels) -> Tensor:
+        return self.units[layer].draw_(self.field(layer, states), self.biases[layer], kernels)
 
     @property
     def sweep(self) -> list[int]:

@@ -100,7 +100,7 @@ def _posterior_states(machine: Machine, visible: Tensor, seed: int, steps: int =
     kernels.reseed(seed)
     states = machine.mean_field(visible, steps, kernels)
     for layer in [*range(1, len(states))] * (steps if len(states) > 2 else 1):
-        states[layer] = machine.units[layer].draw_(machine.field(layer, states), machine.biases[layer], kernels)
+        states[layer] = machine.draw(layer, states, kernels)
     return states
 
 

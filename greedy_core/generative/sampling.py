@@ -1,5 +1,6 @@
 """Samples: plain, for a label, and with some inputs given."""
 
+import logging
 from collections.abc import Iterator
 from itertools import count
 from typing import TYPE_CHECKING
@@ -11,14 +12,14 @@ from ..errors import InputError
 from ..training.random import Random, derive_seed
 from ..training.session import best_device
 from .ais import Annealer
-from .dbm import Clamp, Machine
+from .dbm import Clamp, Clamps, Machine
 from .dbn import BeliefNet
-from .source import net_of
+from .source import Generative, net_of
 
 if TYPE_CHECKING:
     from ..model import Model
 
-STEPS = 1000
+STEPS = 2000
 CHAINS = 2000  # run at once
 SMALL = 20_000  # weights; in a larger machine, importance weights vary too much to be worth keeping
 RARE = 0.002  # a class that gets a smaller share of the samples isn't worth waiting for
@@ -42,6 +43,7 @@ def sample(
         raise InputError(f"The number of samples must be 1 or more, not {n}.")
     if label is not None and not 0 <= label < _classes(model):
         raise InputError(f"This model's classes are numbered 0 to {_classes(model) - 1}, so there is no class {label}.")
+    _warn_if_contrastive(model, net)
     if label is not None and not net.machine.labelled:
         if given is not None:
             raise InputError(
@@ -78,18 +80,23 @@ def draw(
     clamps = {0: given} if given and not net.directed else {}
     if target is not None:
         clamps[len(machine.weights)] = Clamp(target, torch.ones_like(target, dtype=torch.bool))
-    annealer = Annealer(machine, _base(machine), chains=n, steps=steps, seed=derive_seed(seed, "top"))
-    alike = all((part == part[0]).all() for clamp in clamps.values() for part in clamp)
-    states = annealer.run(clamps, resample=alike and machine.size <= SMALL)
+    states = _top_states(machine, clamps, n, steps, derive_seed(seed, "top"))
     total = net.generate(states[0], random) if net.directed else machine.field(0, states) + machine.biases[0]
     if given and net.directed:
-        total = _fill_in(net, total, given, target, max(2, steps // 5), random)
+        total = _fill_in(net, total, given, target, max(2, steps // 8), random)
     visible = net.visible.mean(total) if net.visible.layout.image else net.visible.draw(total, random)
     return (given.apply(visible) if given else visible).cpu()
 
 
-def _base(machine: Machine) -> list[Tensor]:
-    return [torch.zeros_like(bias) for bias in machine.biases]
+def _top_states(machine: Machine, clamps: Clamps, n: int, steps: int, seed: int) -> list[Tensor]:
+    if machine.size > SMALL:
+        # Annealed from its own biases, a large machine avoids modes far from the data. It finds its narrow modes only
+        # at β = 1, so most of the steps are spent there.
+        annealer = Annealer(machine, machine.biases, chains=n, steps=steps, seed=seed)
+        return annealer.run(clamps, annealed=1 / 8, resample=False)
+    annealer = Annealer(machine, list(map(torch.zeros_like, machine.biases)), chains=n, steps=steps, seed=seed)
+    alike = all((part == part[0]).all() for clamp in clamps.values() for part in clamp)
+    return annealer.run(clamps, annealed=3 / 4, resample=alike)
 
 
 def _fill_in(net: BeliefNet, total: Tensor, given: Clamp, target: Tensor | None, steps: int, random: Random) -> Tensor:
@@ -129,6 +136,15 @@ def _classified(model: "Model", net: BeliefNet, n: int, seed: int, steps: int) -
     for batch in count():
         samples = draw(net, n, derive_seed(seed, batch), steps)
         yield samples, model.tuned.predict(samples).argmax(dim=1)
+
+
+def _warn_if_contrastive(model: "Model", net: BeliefNet) -> None:
+    top = model.stack.layers[-1].settings
+    if net.machine.size > SMALL and not (isinstance(model.tuned, Generative) or top.persistent or top.gibbs_steps > 1):
+        logging.getLogger(__name__).warning(
+            "The top layer was trained by CD-1, which at this size often gives samples unlike the data. "
+            "For better ones, set `persistent: true` on that layer."
+        )
 
 
 def _classes(model: "Model") -> int:

@@ -43,7 +43,7 @@ def autograd(net, objective):
 
 @pytest.mark.parametrize("classes", [3, 0])
 def test_the_top_rbm_follows_the_hybrid_objective(classes):
-    settings = tuner_settings("up_down", gibbs_steps=30, discriminative=0.75)
+    settings = tuner_settings("up_down", gibbs_steps=30, persistent=False, discriminative=0.75)
     net = net_of(random_tuned(settings, random_stack(4, 3, scale=0.7), classes, scale=0.7))
     targets = Labels(CLASSES[:3], classes).targets
 
@@ -78,7 +78,7 @@ def test_the_dbm_climbs_its_mean_field_bound():
     settings = tuner_settings("dbm", mean_field_steps=30)
     net = net_of(random_tuned(settings, random_stack(4, 3, 3, 2, scale=0.7), None))
     log_partition = autograd(net, lambda net: exact.log_sum(net.machine)[0])
-    found, machine = ascent(DBMStep, net, settings, None, calls=5), net.to(CPU, torch.float64).machine
+    found, machine = ascent(DBMStep, net, settings, None, calls=6), net.to(CPU, torch.float64).machine
     for name, tensor in machine.tensors().items():
         direction = Random().normal(tensor.shape).double()
         up, down = (machine.with_tensors(machine.tensors() | {name: tensor + e * direction}) for e in (1e-3, -1e-3))

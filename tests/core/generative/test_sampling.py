@@ -48,7 +48,7 @@ def test_samples_match_the_exact_distribution(name):
 
 @pytest.mark.parametrize("name", MODELS)
 def test_given_inputs_stay_and_the_rest_follow_their_conditional(name):
-    samples = sample(MODELS[name], N, given=GIVEN, steps=400 if net_of(MODELS[name]).directed else STEPS)
+    samples = sample(MODELS[name], N, given=GIVEN, steps=600 if net_of(MODELS[name]).directed else STEPS)
     assert_drawn_from(samples, joint(net_of(MODELS[name])).sum(dim=1) * AGREES)
 
 
@@ -56,7 +56,7 @@ def test_given_inputs_stay_and_the_rest_follow_their_conditional(name):
 def test_samples_for_a_label_follow_its_conditional(name):
     model, table = MODELS[name], joint(net_of(MODELS[name]))
     assert_drawn_from(sample(model, N, label=2, steps=STEPS), table[:, 2])
-    assert_drawn_from(sample(model, 2000, label=1, given=GIVEN, steps=400), table[:, 1] * AGREES)
+    assert_drawn_from(sample(model, 2000, label=1, given=GIVEN, steps=600), table[:, 1] * AGREES)
     for label, samples in enumerate(sample_by_class(model, 1500, steps=STEPS)):
         assert_drawn_from(samples, table[:, label])
 
@@ -65,7 +65,14 @@ def test_annealing_weighs_modes_that_a_plain_chain_would_never_leave():
     rbm = random_rbm(Layout(bernoulli=6), 6)
     bias = torch.full((6,), -6.0)
     model = model_of(rbm.with_tensors({"weight": torch.full((6, 6), 2.0), "bias": bias + 0.1, "visible_bias": bias}))
-    assert_drawn_from(sample(model, 2000), joint(net_of(model))[:, 0])
+    assert_drawn_from(sample(model, 2000, steps=1000), joint(net_of(model))[:, 0])
+
+
+def test_a_large_machine_is_sampled_too_with_a_warning_about_cd_1(caplog):
+    model = model_of(random_rbm(Layout(bernoulli=4), 6000, scale=0.03))
+    rbm, states = model.stack.top, all_states(4)
+    assert_drawn_from(sample(model, 400, steps=30), (-rbm.free_energy(states)).softmax(dim=0))
+    assert "set `persistent: true`" in caplog.text
 
 
 def test_mixed_units_have_the_moments_of_their_mixture():

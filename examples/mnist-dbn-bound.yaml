@@ -1,0 +1,11 @@
+# A second RBM on the one of mnist-rbm-likelihood.yaml. It starts as the transpose of the first, where the variational
+# bound equals the first's likelihood. After `greedy run`, `greedy evaluate --likelihood` gives the bound.
+name: mnist-dbn-bound
+data:
+  root: data/mnist
+  train: train-images-idx3-ubyte.gz
+  test: t10k-images-idx3-ubyte.gz
+layers:
+  - {kind: rbm, units: 500, epochs: 30, binarize: true, persistent: true, gibbs_steps: 5, centring: true, weight_decay: 0.00005}
+  - {kind: rbm, units: 784, epochs: 15, binarize: true, persistent: true, gibbs_steps: 5, centring: true, weight_decay: 0.00005,
+     start: transpose, learning_rate: 0.001}
