@@ -1,7 +1,7 @@
 """The usual alternatives to a network, fitted on the same features and the same labelled rows."""
 
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -38,8 +38,7 @@ def fit_baseline(name: str, data: Dataset, labels: Labels, *, seed: int = 0) -> 
     """
     project = _principal_components(data, seed) if name == "pca_linear" else Tensor.numpy
     x, y = project(data.take(labels.known)), labels.values[labels.known].numpy()
-    family = _Family(name, labels.classes, x.shape, seed)
-    predict = family.fit(family.estimator(), family.choose(x, y), x, y)
+    predict = _Family(name, labels.classes, x, y, seed).best()
     return lambda features: torch.from_numpy(predict(project(features.cpu()))).float()
 
 
@@ -54,19 +53,31 @@ def _principal_components(data: Dataset, seed: int) -> Callable[[Tensor], np.nda
 
 @dataclass(frozen=True)
 class _Family:
-    """One kind of baseline, and its candidate settings from the most regularised to the least."""
+    """One kind of baseline, and the rows to fit it to."""
 
     name: str
     classes: int
-    shape: tuple[int, ...]
+    x: np.ndarray
+    y: np.ndarray
     seed: int
 
-    def estimator(self) -> Any:
-        rows, width = self.shape
+    def best(self) -> Callable[[np.ndarray], np.ndarray]:
+        everything = np.ones(len(self.y), bool)
+        if self.name == "random_forest" and np.ptp(self.y):
+            # A forest brings its own validation rows: those that each tree left out.
+            forests = [self._estimator() for _ in range(2)]
+            fits = [
+                self._fit(f, {"min_samples_leaf": rows}, everything) for f, rows in zip(forests, (5, 1), strict=True)
+            ]
+            return fits[int(self._out_of_bag_loss(forests[1]) < self._out_of_bag_loss(forests[0]))]
+        return self._fit(self._estimator(), self._choose(), everything)
+
+    def _estimator(self) -> Any:
+        rows, width = self.x.shape
         if self.name == "random_forest":
             forest = RandomForestClassifier if self.classes else RandomForestRegressor
             features = "sqrt" if self.classes else min(width, max(10, width // 3))
-            return forest(max_features=features, random_state=self.seed, n_jobs=torch.get_num_threads())
+            return forest(max_features=features, oob_score=True, random_state=self.seed, n_jobs=torch.get_num_threads())
         if self.name == "boosted_trees":
             return (HistGradientBoostingClassifier if self.classes else HistGradientBoostingRegressor)(
                 min_samples_leaf=min(20, max(2, rows // 20)),  # the usual 20 leaves a few dozen rows no split
@@ -77,50 +88,49 @@ class _Family:
             )
         return LogisticRegression(max_iter=200, warm_start=True) if self.classes else Ridge()
 
-    def candidates(self) -> list[dict[str, float]]:
-        if self.name == "random_forest":
-            return [{"min_samples_leaf": rows} for rows in (5, 1)]
+    def _candidates(self) -> list[dict[str, float]]:
+        """From the most regularised to the least."""
         if self.name == "boosted_trees":
             return [{"max_iter": rounds} for rounds in (10, 25, 50, 100, 200)]
         return [{"C": 1 / penalty} if self.classes else {"alpha": penalty} for penalty in (1e3, 100, 10, 1, 0.1, 0.01)]
 
-    def choose(self, x: np.ndarray, y: np.ndarray) -> dict[str, float]:
+    def _choose(self) -> dict[str, float]:
         """The last candidate before the validation loss rises."""
-        candidates = self.candidates()
+        count = min(FOLDS, len(self.y))
+        fold_of = deal(self.y, count, self.seed)
         # Each fold keeps its estimator, so that the next candidate continues from the last.
-        folds = [(self.estimator(), held) for held in self._folds(y)]
-        truth = np.eye(self.classes)[y.astype(int)] if self.classes else y[:, None]
-        best, lowest = candidates[-1], np.inf
-        for candidate in candidates:
-            loss = sum(
-                np.square(self.fit(estimator, candidate, x[~held], y[~held])(x[held]) - truth[held]).sum()
-                for estimator, held in folds
-            )
+        folds = [(self._estimator(), fold_of == fold) for fold in range(count if self.x.size <= FEW_CELLS else 1)]
+        best, lowest = {}, np.inf
+        for candidate in self._candidates() if count > 1 else ():
+            loss = sum(self._loss(self._fit(model, candidate, ~held)(self.x[held]), held) for model, held in folds)
             if loss > lowest:
                 break
             best, lowest = candidate, loss
         return best
 
-    def fit(
-        self, estimator: Any, candidate: dict[str, float], x: np.ndarray, y: np.ndarray
-    ) -> Callable[[np.ndarray], np.ndarray]:
-        if y.min() == y.max():  # scikit-learn refuses a single class
-            constant = np.eye(self.classes)[int(y[0])] if self.classes else y[:1]
-            return lambda rows: np.tile(constant, (len(rows), 1))
+    def _fit(self, estimator: Any, setting: dict[str, float], rows: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+        y = self.y[rows]
+        if not np.ptp(y):  # scikit-learn refuses a single class
+            return lambda x: np.tile(self._targets(y[:1]), (len(x), 1))
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)
             warnings.filterwarnings("ignore", "The number of unique classes")
-            estimator.set_params(**candidate).fit(x, y)
+            estimator.set_params(**setting).fit(self.x[rows], y)
         if not self.classes:
-            return lambda rows: estimator.predict(rows)[:, None]
-        columns = np.eye(self.classes)[estimator.classes_.astype(int)]  # these rows may lack some classes
-        return lambda rows: estimator.predict_proba(rows) @ columns
+            return lambda x: estimator.predict(x)[:, None]
+        return lambda x: estimator.predict_proba(x) @ self._targets(estimator.classes_)  # some classes may be absent
 
-    def _folds(self, y: np.ndarray) -> Iterator[np.ndarray]:
-        folds = min(FOLDS, len(y))
-        fold_of = deal(y, folds, self.seed)
-        if folds > 1:
-            yield from (fold_of == fold for fold in range(folds if np.prod(self.shape) <= FEW_CELLS else 1))
+    def _out_of_bag_loss(self, forest: Any) -> float:
+        if self.classes:
+            return self._loss(forest.oob_decision_function_ @ self._targets(forest.classes_), slice(None))
+        return self._loss(forest.oob_prediction_[:, None], slice(None))
+
+    def _loss(self, outputs: np.ndarray, rows: np.ndarray | slice) -> float:
+        """Squared error, which for classes is the Brier score: the networks choose by it too."""
+        return np.square(outputs - self._targets(self.y[rows])).sum()
+
+    def _targets(self, y: np.ndarray) -> np.ndarray:
+        return np.eye(self.classes)[y.astype(int)] if self.classes else y[:, None]
 
 
 def deal(y: np.ndarray, folds: int, seed: int) -> np.ndarray:

@@ -20,7 +20,7 @@ GREY = "#c3c8d2"
 Curve = tuple[Sequence[float], Sequence[float]]
 
 
-def new_axes(x: str, y: str, size: tuple[float, float] = (5.0, 3.1)) -> Axes:
+def new_axes(x: str, y: str, size: tuple[float, float]) -> Axes:
     axes = Figure(figsize=size, dpi=140, layout="tight").add_subplot()
     axes.set_xlabel(x, fontsize=9, parse_math=False)
     axes.set_ylabel(y, fontsize=9, parse_math=False)
@@ -42,9 +42,11 @@ def legend(names: Sequence[str]) -> list[tuple[str, str]]:
     return list(zip(map(shorten, names), COLOURS, strict=False))
 
 
-def lines(curves: Mapping[str, Curve], x: str, y: str, *, percent: bool = False, log: bool = False) -> bytes:
+def lines(
+    curves: Mapping[str, Curve], x: str, y: str, *, percent: bool, log: bool = False, small: bool = False
+) -> bytes:
     """Curves over whole numbers, in the colours of `legend(list(curves))`."""
-    axes = new_axes(x, y)
+    axes = new_axes(x, y, (3.6, 2.4) if small else (5.0, 3.1))
     for (xs, ys), colour in zip(curves.values(), COLOURS, strict=False):
         axes.plot(xs, ys, color=colour, linewidth=1.8, marker="o" if len(xs) <= 20 else "", markersize=3.5)
     if log:
@@ -53,7 +55,7 @@ def lines(curves: Mapping[str, Curve], x: str, y: str, *, percent: bool = False,
         axes.set_xticks(ticks, [f"{tick:,}" for tick in ticks])
         axes.minorticks_off()
     else:
-        axes.xaxis.set_major_locator(MaxNLocator(8, integer=True, min_n_ticks=1))
+        axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
     if percent:
         axes.yaxis.set_major_formatter(PercentFormatter(1))
     axes.grid(axis="y", color="#eceef2")

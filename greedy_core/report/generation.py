@@ -69,6 +69,7 @@ def _likelihood(estimates: dict[str, generative.Likelihood], rows: int, steps: i
     return Section(
         "Likelihood by depth",
         f"In nats per row, on {rows:,} rows; higher is better. Forward AIS tends to flatter and reverse AIS to "
-        f"understate. At only {steps} temperatures they may be far apart: `greedy evaluate --likelihood` narrows them.",
+        f"understate. At only {steps} temperatures they may be far apart; "
+        "`greedy evaluate --likelihood` narrows the gap.",
         tables=[Table(["model", "forward", "reverse", "estimates"], lines, "± is one standard error.")],
     )

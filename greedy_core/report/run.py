@@ -91,7 +91,7 @@ def _curves(histories: Mapping[str, Sequence[Epoch]]) -> Section | None:
             groups.setdefault("loss" if name.endswith("loss") else title, {})[title] = [*points], [*points.values()]
         caption = f"{stage}: {len(epochs):,} epochs in {sum(epoch.seconds for epoch in epochs):,.1f} s."
         for axis, curves in groups.items():
-            chart = charts.lines(curves, "epoch", axis, percent=axis == "validation error")
+            chart = charts.lines(curves, "epoch", axis, percent=axis == "validation error", small=True)
             pictures.append(Picture(chart, caption, charts.legend(list(curves)) if len(curves) > 1 else ()))
     return Section("Training curves", pictures=pictures, dense=True) if pictures else None
 

@@ -15,7 +15,7 @@ from .rows import cell, subsample, thinned
 
 SAMPLE_ROWS = 1000
 TOP_SHARE = 0.05  # of the rows, whose mean shows what a unit responds to
-MAX_UNITS = 100
+MAX_UNITS, GRID_COLUMNS = 96, 16
 HEATMAP = (30, 40)  # features, units
 DESCRIBED_UNITS = 6
 
@@ -74,7 +74,9 @@ def _patterns(
     if image := preprocessor.layout.image:
         scaled = patterns / patterns.abs().amax(dim=1, keepdim=True).clamp(min=1e-12) / 2 + 0.5
         caption = f"Layer {depth}: the {noun} of {len(units)} of {total:,} units. Light is positive, dark negative."
-        return Picture(image_grid(thinned(scaled.reshape(-1, *image).numpy())), caption, pixels=True)
+        columns = min(len(units), GRID_COLUMNS)
+        grid = image_grid(thinned(scaled.reshape(-1, *image).numpy()), columns, 60 * columns)
+        return Picture(grid, caption, pixels=True)
     shown = patterns[: HEATMAP[1]]
     strongest = shown.abs().amax(dim=0).argsort(descending=True, stable=True)[: HEATMAP[0]].sort().values
     names = preprocessor.feature_names

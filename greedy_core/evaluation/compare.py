@@ -1,0 +1,188 @@
+"""Does pretraining help on this data? Every method, on the same labels and the same scored rows."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import takewhile
+from typing import NamedTuple
+
+import numpy as np
+import safetensors.numpy
+import torch
+from torch import Tensor
+
+from ..data.dataset import Dataset
+from ..errors import Diverged
+from ..finetune import fine_tune
+from ..finetune.backprop import BackpropSettings
+from ..finetune.base import TunerSettings
+from ..labels import Labels
+from ..learners.base import LayerSettings
+from ..stack import Stack, pretrain, transform, untrained
+from ..training.session import Session
+from .baselines import BASELINES, Predictor, fit_baseline
+from .joint import pretrain_jointly
+from .trials import MIN_LABELS, Design, Trial
+from .verdict import METHODS, NETWORKS, Comparison
+
+CURVE_TRIALS = 2
+CURVE_SHARES = (16, 4)  # of the labels: a sixteenth, and a quarter
+SAMPLE_ROWS = 2000  # to fit a probe, and to measure training error
+
+
+def unsupervised(layers: Sequence[LayerSettings]) -> list[LayerSettings]:
+    """The layers that all repeats can share. Those from the first that sees labels must be trained for each."""
+    return list(takewhile(lambda layer: not layer.needs_labels, layers))
+
+
+def compare(
+    design: Design,
+    layers: Sequence[LayerSettings],
+    finetune: TunerSettings | None,
+    shared: Stack,
+    *,
+    scale: float = 1,
+    session: Session | None = None,
+    progress: Callable[[str], None] = lambda line: None,
+) -> Comparison:
+    """`shared` is the pretrained `unsupervised(layers)`, and `scale` is one unit of a standardised target."""
+    notes = list(design.notes)
+    if finetune is None or finetune.kind == "autoencoder":
+        finetune = BackpropSettings(kind="backprop")
+        notes.append("The spec has no fine-tuner that predicts, so the networks are fine-tuned by `backprop`.")
+    elif finetune.kind in ("linear", "knn"):
+        notes.append(f"`{finetune.kind}` leaves the layers frozen, so the network from scratch has random features.")
+    bench, trials = _Bench(design, layers, finetune, shared, scale, session or Session(), progress), design.trials
+
+    outcomes = [{method: bench.run(method, trial) for method in METHODS} for trial in trials]
+    losses = {method: np.stack([outcome[method].losses for outcome in outcomes]) for method in METHODS}
+    labels, few = min(len(trial.labels.known) for trial in trials), trials[:CURVE_TRIALS]
+    budgets = [labels // share for share in CURVE_SHARES if labels // share >= max(MIN_LABELS, design.truth.classes)]
+    rival = min(BASELINES, key=lambda method: np.nanmean(losses[method]))
+    by_labels = {
+        method: {
+            **{n: bench.error([bench.run(method, trial.with_budget(n)).losses for trial in few]) for n in budgets},
+            labels: bench.error(list(losses[method][: len(few)])),
+        }
+        for method in (*NETWORKS, rival)
+    }
+    by_depth = {method: bench.probe(method, few) for method in NETWORKS}
+    return Comparison(
+        losses=losses,
+        guess=np.stack([bench.guess(trial) for trial in trials]),
+        classes=design.truth.values.numpy() if design.truth.classes else None,
+        training_errors={
+            method: np.array([bench.error([outcome[method].training_losses]) for outcome in outcomes])
+            for method in NETWORKS
+        },
+        labels=labels,
+        cross_validated=design.cross_validated,
+        by_labels=by_labels,
+        by_depth=by_depth,
+        notes=notes,
+    )
+
+
+class _Outcome(NamedTuple):
+    losses: np.ndarray  # of each of the design's scored rows; NaN for those of other trials
+    training_losses: np.ndarray
+
+
+@dataclass
+class _Bench:
+    design: Design
+    layers: Sequence[LayerSettings]
+    finetune: TunerSettings
+    shared: Stack
+    scale: float
+    session: Session
+    progress: Callable[[str], None]
+
+    def run(self, method: str, trial: Trial) -> _Outcome:
+        """Fits and scores one method. Each outcome is a checkpoint, so a comparison resumes where it stopped."""
+        repeat, repeats = trial.seed - self.design.trials[0].seed + 1, len(self.design.trials)
+        stage = f"repeat {repeat}/{repeats}, {len(trial.labels.known):,} labels, {method}"
+        checkpoints = self.session.checkpoints
+        if checkpoints and (saved := checkpoints.load(stage)):
+            return _Outcome(**safetensors.numpy.load(saved))
+        try:
+            predict = self._fit(method, trial)
+        except Diverged as error:
+            raise Diverged(f"{stage}: {error}") from None
+        fitted = trial.labels.known[:: -(-len(trial.labels.known) // SAMPLE_ROWS)]
+        training = self._losses(predict, self.design.train.subset(fitted), trial.labels.subset(fitted))
+        outcome = _Outcome(self._score(predict, trial), training)
+        if checkpoints:
+            checkpoints.save(stage, safetensors.numpy.save(outcome._asdict()))
+        self.progress(f"{stage}: {'error' if trial.labels.classes else 'RMSE'} {self.error([outcome.losses]):.4g}")
+        return outcome
+
+    def probe(self, method: str, trials: Sequence[Trial]) -> dict[int, float]:
+        """A linear model's error on the frozen features at each depth."""
+        self.progress(f"linear probes, {method}")
+        losses: list[list[np.ndarray]] = [[] for _ in range(len(self.layers) + 1)]
+        for trial in trials:
+            stack, labels = self._stack(method, trial), trial.with_budget(SAMPLE_ROWS).labels
+            for depth, found in enumerate(losses):
+                found.append(self._score(self._probe(Stack(stack.layers[:depth]), labels, trial.seed), trial))
+        return {depth: self.error(found) for depth, found in enumerate(losses)}
+
+    def guess(self, trial: Trial) -> np.ndarray:
+        constant = trial.labels.subset(trial.labels.known).targets.mean(dim=0)
+        return self._score(lambda features: constant.expand(len(features), -1), trial)
+
+    def error(self, losses: Sequence[np.ndarray]) -> float:
+        return float(np.nanmean(losses) ** (1 if self.design.truth.classes else 0.5))
+
+    def _fit(self, method: str, trial: Trial) -> Predictor:
+        data, labels, seed = self.design.train, trial.labels, trial.seed
+        if method in BASELINES:
+            return fit_baseline(method, data, labels, seed=seed)
+        stack = self._stack(method, trial)
+        return fine_tune(self.finetune, stack, data, labels, seed=seed, session=self._session()).predict
+
+    def _stack(self, method: str, trial: Trial) -> Stack:
+        if method == "scratch":
+            return untrained(self.layers, self.design.train, trial.seed)
+        if method == "joint":
+            return self._joint
+        if not (rest := self.layers[len(self.shared.layers) :]):
+            return self.shared
+        upper = pretrain(rest, self._shared_output, seed=trial.seed, labels=trial.labels, session=self._session())
+        return Stack(self.shared.layers + upper.layers)
+
+    @cached_property
+    def _joint(self) -> Stack:
+        self.progress("pretraining all layers at once")
+        seed = self.design.trials[0].seed
+        return pretrain_jointly(self.layers, self.design.train, seed=seed, session=self._session())
+
+    @cached_property
+    def _shared_output(self) -> Dataset:
+        data = self.design.train
+        for layer in self.shared.layers:
+            data = transform(layer, data, seed=self.design.trials[0].seed)
+        return data
+
+    def _session(self) -> Session:
+        # No checkpoints: every fit names its stages alike, and would resume from another's.
+        return Session(device=self.session.device)
+
+    def _probe(self, stack: Stack, labels: Labels, seed: int) -> Predictor:
+        data = self.design.train.subset(labels.known)
+        codes = data.map(stack.encode, stack.top.output_layout if stack.top else data.layout)
+        predict = fit_baseline("linear", codes, labels.subset(labels.known), seed=seed)
+        return lambda features: predict(stack.encode(features))
+
+    def _score(self, predict: Predictor, trial: Trial) -> np.ndarray:
+        losses, rows = np.full(self.design.scored.rows, np.nan), trial.scored
+        losses[rows.numpy()] = self._losses(predict, self.design.scored.subset(rows), self.design.truth.subset(rows))
+        return losses
+
+    @torch.no_grad()
+    def _losses(self, predict: Predictor, data: Dataset, truth: Labels) -> np.ndarray:
+        def answer(outputs: Tensor) -> Tensor:
+            return outputs.argmax(dim=1) if truth.classes else outputs[:, 0]
+
+        miss = torch.cat([answer(predict(chunk)) for chunk in data.chunks()]).double() - truth.values
+        return ((miss != 0).double() if truth.classes else (miss * self.scale).square()).numpy()

@@ -1,0 +1,85 @@
+"""Which labels each repeat of a comparison learns from, and which rows it is scored on."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from ..data.dataset import Dataset
+from ..data.split import draw_labels
+from ..errors import InputError
+from ..labels import Labels
+from .baselines import deal
+
+REPEATS = range(2, 101)
+MIN_LABELS = 10
+MIN_TEST_ROWS = 30  # with fewer labelled ones, cross-validation says more
+MAX_TEST_ROWS = 20_000
+MAX_LABELS = 100_000  # the baselines hold their rows in memory
+MAX_CELLS = 64_000_000
+
+
+@dataclass(frozen=True)
+class Trial:
+    seed: int
+    labels: Labels  # of the training rows
+    scored: Tensor  # indices into the design's scored rows
+
+    def with_budget(self, budget: int) -> "Trial":
+        return Trial(self.seed, draw_labels(self.labels, budget, self.seed), self.scored)
+
+
+@dataclass(frozen=True)
+class Design:
+    train: Dataset
+    trials: list[Trial]
+    scored: Dataset
+    truth: Labels  # of the scored rows
+    cross_validated: bool
+    notes: list[str]
+
+
+def design(
+    train: Dataset,
+    labels: Labels | None,
+    test: Dataset | None,
+    test_labels: Labels | None,
+    *,
+    seed: int,
+    repeats: int,
+    budget: int | None = None,
+) -> Design:
+    """Each repeat has its own seed, and its own draw of `budget` labels or, with no test rows, its own fold."""
+    if repeats not in REPEATS:
+        raise InputError(
+            f"repeats is {repeats}. Use {REPEATS[0]} to {REPEATS[-1]}: one repeat can't show its own noise."
+        )
+    if labels is None:
+        raise InputError("A comparison needs labels, and the spec has none. Set data.target or data.labels.")
+    notes, count = [], min(len(labels.known), budget or len(labels.known))
+    if count < MIN_LABELS:
+        raise InputError(
+            f"A comparison needs at least {MIN_LABELS} labelled training rows, and has {count}. Label more."
+        )
+    if count > (most := min(MAX_LABELS, MAX_CELLS // train.layout.width)):
+        notes.append(f"Every method gets {most:,} of the {count:,} labels, so that the baselines fit in memory.")
+        count = most
+
+    if test is not None and test_labels is not None and len(known := test_labels.known) >= MIN_TEST_ROWS:
+        rows = known[torch.randperm(len(known), generator=torch.Generator().manual_seed(seed))[:MAX_TEST_ROWS]]
+        rows, every = rows.sort().values, torch.arange(len(rows))
+        trials = [Trial(seed + repeat, labels, every).with_budget(count) for repeat in range(repeats)]
+        return Design(train, trials, test.subset(rows), test_labels.subset(rows), False, notes)
+
+    labels, folds = draw_labels(labels, count, seed), min(repeats, count)
+    known = labels.known
+    fold_of, trials = torch.from_numpy(deal(labels.values[known].numpy(), folds, seed)), []
+    for fold in range(folds):
+        scored = (fold_of == fold).nonzero().flatten()
+        hidden = Labels(labels.values.index_fill(0, known[scored], torch.nan), labels.classes)
+        trials.append(Trial(seed + fold, hidden, scored))
+    notes.append(
+        f"There are fewer than {MIN_TEST_ROWS} labelled test rows, so the scores are from cross-validation. "
+        "A scored row's label is hidden from every method, but pretraining and PCA have seen its features."
+    )
+    return Design(train, trials, train.subset(known), labels.subset(known), True, notes)
