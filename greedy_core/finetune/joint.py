@@ -65,6 +65,7 @@ class JointSettings(Training, TunerSettings):
             net.machine.biases[-1].copy_(net.machine.units[-1].layout.logits_of(mean))
         epochs, batch_size = settings.epochs, settings.batch_size
         update = step(net, settings, labels, data.rows, session.device)
+        update.binarize = stack.layers[0].settings.binarize
         train(update, data, stage=self.kind, epochs=epochs, batch_size=batch_size, seed=seed, session=session)
         return net.to("cpu").tensors()
 
@@ -74,6 +75,8 @@ class JointSettings(Training, TunerSettings):
 
 class JointStep(Step):
     """`net` holds the optimiser's working weights, and `ascent` the gradients of the log-likelihood."""
+
+    binarize: bool = False  # as the first layer did in pretraining
 
     def __init__(
         self, net: BeliefNet, settings: JointSettings, labels: Labels | None, rows: int, device: torch.device
@@ -110,6 +113,8 @@ class JointStep(Step):
         if self.labels:
             values = self.labels.values[rows]
             target = Clamp(Labels(values.nan_to_num(), self.labels.classes).targets, ~values.isnan()[:, None])
+        if self.binarize:
+            batch = self.net.visible.binarised(batch, self.kernels)
         reconstruction = self.gradients(batch, target)
         for optimiser in (self.optimiser, self.target_optimiser):
             optimiser.step(progress, scale=-1 / self.batch_size)

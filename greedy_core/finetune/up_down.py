@@ -80,9 +80,10 @@ class UpDownStep(JointStep):
         reconstructions = self.wake(wake)
         hidden, fantasy = self.top(wake[-1], target)
         dream = [fantasy]
-        for layer in reversed(net.directed):
-            # Recognition must learn from what it will see, and pixels are grey levels rather than draws.
-            settle = layer.below.mean_ if layer.below.layout.image else layer.below.draw_
+        # Recognition must learn from what it will see: where the data holds grey levels, so do the dreams.
+        grey = bool(net.visible.layout.split(batch)[1].frac().any())
+        for index, layer in reversed(list(enumerate(net.directed))):
+            settle = layer.below.mean_ if grey and index == 0 else layer.below.draw_
             dream.insert(0, settle(dream[0] @ layer.decoder, layer.visible_bias, kernels))
         self.sleep(dream)
         if reconstructions:

@@ -10,7 +10,7 @@ from .dbm import Machine
 from .dbn import BeliefNet, Directed
 from .units import Units
 
-MAX_STATES = 2**22
+MAX_STATES = 2**21
 MAX_WORK = 2**32  # elementwise terms: up to about a minute
 BLOCK = 2**21  # terms held at once
 
@@ -23,7 +23,7 @@ def log_likelihood(net: BeliefNet, visible: Tensor) -> Tensor | None:
     """log P(v), as [rows], or None where the model is too large to enumerate."""
     net = net.to(visible.device, torch.float64)
     try:
-        return _log_marginal(net.directed, net.machine, visible.double()) - log_sum(net.machine)
+        return -log_sum(net.machine) + _log_marginal(net.directed, net.machine, visible.double())
     except TooLarge:
         return None
 
@@ -46,6 +46,8 @@ def log_sum(machine: Machine, visible: Tensor | None = None) -> Tensor:
 
 def _log_marginal(directed: Sequence[Directed], machine: Machine, below: Tensor) -> Tensor:
     """log Z·P(below) = log Σₕ P(below | h) Z·P(h), as [rows]."""
+    if not directed and machine.top == 1:
+        return torch.cat([machine.log_marginal(part) for part in below.split(max(1, BLOCK // len(machine.biases[1])))])
     if not directed:
         return log_sum(machine, below)
     layer, total, cost = directed[0], below.new_full((len(below),), -math.inf), max(below.shape)

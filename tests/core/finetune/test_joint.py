@@ -142,6 +142,15 @@ def test_it_regresses(pretrained):
     assert (tuned.predict(fresh.head(300))[:, 0] - (classes - 1)).square().mean() < 0.1
 
 
+@pytest.mark.parametrize("binarize", [False, True])
+def test_dreams_are_grey_only_when_the_data_stays_grey(binarize, monkeypatch):
+    dreams, data = [], Dataset.of(Random().uniform((20, 4)), Layout(bernoulli=4))
+    monkeypatch.setattr(UpDownStep, "sleep", lambda step, states: dreams.append(states[0]))
+    stack = pretrain([layer_settings("rbm", 3, epochs=1, binarize=binarize)] * 2, data, seed=0)
+    fine_tune(tuner_settings("up_down", epochs=1), stack, data, None, seed=0)
+    assert bool(dreams[0].frac().any()) != binarize
+
+
 @pytest.mark.parametrize(
     ("kind", "layers", "message"),
     [

@@ -6,9 +6,10 @@ from torch.distributions import MultivariateNormal
 
 from greedy_core.data.layout import Layout
 from greedy_core.errors import InputError
-from greedy_core.generative import exact, likelihood_by_depth, log_likelihood, sample
+from greedy_core.generative import ais, exact, likelihood_by_depth, log_likelihood, sample
 from greedy_core.generative.dbn import BeliefNet
 from greedy_core.generative.source import net_of
+from greedy_core.training.kernels import Kernels
 from greedy_core.training.random import Random
 from tests.support.boltzmann import (
     draw_rows,
@@ -44,6 +45,13 @@ def test_both_directions_of_ais_are_within_a_tenth_of_a_nat(name):
     assert not result["bound"]
     for direction in ("forward", "reverse"):
         assert abs(result[direction] - result["exact"]) < min(0.1, 5 * result[f"{direction}_error"])
+
+
+def test_ais_stays_accurate_in_bf16(monkeypatch):
+    monkeypatch.setattr(ais, "choose_kernels", lambda device, **_: Kernels(device, torch.bfloat16))
+    model = model_of(random_rbm(Layout(bernoulli=100), 12, scale=0.4))
+    result = log_likelihood(model, sample(model, 200, steps=100), steps=STEPS)
+    assert [result["forward"], result["reverse"]] == pytest.approx([result["exact"]] * 2, abs=0.1)
 
 
 @pytest.mark.parametrize("name", DEEP)
