@@ -11,4 +11,11 @@ layers:
   - {kind: rbm, units: 500, epochs: 20}
   - {kind: rbm, units: 500, epochs: 20}
   - {kind: rbm, units: 2000, epochs: 20, persistent: true, learning_rate: 0.001}  # persistent chains give good samples
-finetune: {kind: backprop, epochs: 60, batch_size: 200, dropout: 0.3, input_dropout: 0.25, validation_fraction: 0}
+finetune:
+  kind: backprop
+  epochs: 70
+  batch_size: 200
+  dropout: 0.3
+  input_dropout: 0.3
+  label_smoothing: 0.1
+  validation_fraction: 0  # the schedule is fixed, so every label trains

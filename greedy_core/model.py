@@ -23,7 +23,7 @@ from .learners import load_layer
 from .stack import Stack
 
 if TYPE_CHECKING:
-    from .data.preprocess import Raw
+    from .data.raw import Raw
 
 FORMAT = 1
 

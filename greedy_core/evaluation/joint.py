@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from torch import Tensor
 
 from ..data.dataset import Dataset
-from ..finetune.autoencoder import _decoders, _output_layout
+from ..finetune.autoencoder import decoders, output_layout
 from ..learners.autoencoder import Autoencoder
 from ..learners.base import LayerSettings
 from ..stack import Stack, untrained
@@ -29,13 +29,13 @@ class _JointStep(Step):
     """It denoises as the first greedy layer does, so that only the order of training differs."""
 
     def __init__(self, stack: Stack, settings: Training, rows: int, session: Session) -> None:
-        self.chain = Chain([*stack.layers, *_decoders(stack)], settings, rows, session.device)
+        self.chain = Chain([*stack.layers, *decoders(stack)], settings, rows, session.device)
         self.first, self.batch_size = stack.layers[0].to(session.device), min(rows, settings.batch_size)
         self.random, self.state = self.chain.kernels, self.chain.optimiser.state
 
     def __call__(self, batch: Tensor, rows: Tensor, progress: float) -> Tensor:
         noisy = self.first.corrupt(batch, self.random) if isinstance(self.first, Autoencoder) else batch
-        error = _output_layout(self.first).mean(self.chain.forward(noisy)) - batch
+        error = output_layout(self.first).mean(self.chain.forward(noisy)) - batch
         loss = error.square().sum() / len(batch)
         self.chain.backward(error)
         self.chain.optimiser.step(progress, scale=1 / self.batch_size)

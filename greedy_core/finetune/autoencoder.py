@@ -27,9 +27,9 @@ class UnrolledSettings(Training, TunerSettings):
 
     def fit(self, stack: Stack, data: Dataset, labels: Labels | None, *, seed: int, session: Session) -> Tuned:
         settings = self.sized(data.rows, adam=0.001, sgd=0.001)
-        links: list[Link] = [*stack.layers, *_decoders(stack)]
+        links: list[Link] = [*stack.layers, *decoders(stack)]
         chain = Chain(links, settings, data.rows, session.device)
-        step = ReconstructionStep(chain, _output_layout(stack.layers[0]), settings, data.rows)
+        step = ReconstructionStep(chain, output_layout(stack.layers[0]), settings, data.rows)
         epochs, batch_size = settings.epochs, settings.batch_size
         train(step, data, stage="fine-tune", epochs=epochs, batch_size=batch_size, seed=seed, session=session)
         return self.restore(stack, None, chain.trained())
@@ -41,9 +41,9 @@ class UnrolledSettings(Training, TunerSettings):
 class Unrolled(Tuned):
     def reconstruct(self, features: Tensor) -> Tensor:
         values = self.encode(features)
-        for index, decoder in enumerate(_decoders(self.stack), start=len(self.stack.layers)):
+        for index, decoder in enumerate(decoders(self.stack), start=len(self.stack.layers)):
             values = decoder.with_tensors(link_tensors(self.weights, index)).encode(values)
-        return _output_layout(self.stack.layers[0]).mean(values)
+        return output_layout(self.stack.layers[0]).mean(values)
 
     def anomaly(self, features: Tensor) -> Tensor:
         return (self.reconstruct(features) - features).square().sum(dim=1)
@@ -69,16 +69,16 @@ class ReconstructionStep(Step):
         return torch.cat([real, binary * on * (1 - on), *softmax], dim=1)
 
 
-def _output_layout(layer: Layer) -> Layout:
+def output_layout(layer: Layer) -> Layout:
     """A sparse coder decodes to values, where other layers decode to the logits of their input's units."""
     return Layout(gaussian=layer.layout.width) if isinstance(layer, SparseCoder) else layer.layout
 
 
-def _decoders(stack: Stack) -> list[Dense]:
+def decoders(stack: Stack) -> list[Dense]:
     """Each layer's decoder, from the top down. The last gives logits."""
-    decoders = []
+    mirror = []
     for layer in reversed(stack.layers):
         weight = layer.decoder.T * (layer.down if isinstance(layer, RBM) else 1)
-        squashes = layer is not stack.layers[0] and _output_layout(layer).bernoulli
-        decoders.append(Dense({"weight": weight, "bias": layer.visible_bias}, "sigmoid" if squashes else "linear"))
-    return decoders
+        squashes = layer is not stack.layers[0] and output_layout(layer).bernoulli
+        mirror.append(Dense({"weight": weight, "bias": layer.visible_bias}, "sigmoid" if squashes else "linear"))
+    return mirror

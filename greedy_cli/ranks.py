@@ -1,0 +1,18 @@
+"""The command that torchrun starts on every rank."""
+
+import typer
+
+from .common import Json, Overrides, SpecFile, emit, print_table
+
+app = typer.Typer()
+
+
+@app.command()
+def distribute(spec: SpecFile, overrides: Overrides = None, as_json: Json = False) -> None:
+    """Under torchrun, train each missing layer across the ranks. `greedy run` then reuses the layers."""
+    from greedy_core.spec import load_spec
+    from greedy_tasks.ranks import train_on_ranks
+
+    if result := train_on_ranks(load_spec(spec, overrides or ())):
+        rows = [(number, layer["digest"], layer["reused"]) for number, layer in enumerate(result["layers"], start=1)]
+        emit(result, as_json, lambda _: print_table(("layer", "digest", "reused"), rows))

@@ -1,0 +1,62 @@
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+from torch.testing import assert_close
+
+from greedy_core.spec import load_spec
+from greedy_core.stack import pretrain
+from greedy_tasks.cache import load_stack
+from greedy_tasks.data import open_prepared, prepare_data
+from greedy_tasks.plan import plan
+from tests.support.toy import prototypes
+
+SPEC = {
+    "name": "ranks",
+    "data": {"train": "train.npy", "test_fraction": 0},
+    "layers": [  # 201 rows leave a last batch of one row, of which one rank has nothing
+        {"kind": "autoencoder", "units": 12, "epochs": 60, "batch_size": 20},
+        {"kind": "rbm", "units": 6, "epochs": 2, "batch_size": 20},
+    ],
+}
+
+
+def torchrun():
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        address = ["--master-addr", "127.0.0.1", "--master-port", str(free.getsockname()[1])]
+    launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", "2", *address]
+    return subprocess.Popen(
+        [*launcher, "-m", "greedy_cli", "distribute", "spec.json", "--json"],
+        env=os.environ | {"GLOO_SOCKET_IFNAME": "lo", "GREEDY_CHECKPOINT_SECONDS": "0", "GREEDY_DEVICE": "cpu"},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+    )
+
+
+def test_two_ranks_survive_a_kill_and_give_the_layers_of_one_process(home):
+    np.save("train.npy", prototypes(rows=201)[0].head(201).numpy())
+    Path("spec.json").write_text(json.dumps(SPEC))
+    with torchrun() as job:
+        next(line for line in job.stderr if "epoch 3/60" in line)
+        ranks = Path(f"/proc/{job.pid}/task/{job.pid}/children").read_text().split()
+        os.kill(int(ranks[-1]), signal.SIGKILL)
+        job.communicate(timeout=120)
+    assert job.returncode != 0
+
+    with torchrun() as job:
+        out, err = job.communicate(timeout=300)
+    assert job.returncode == 0, err
+    assert "epoch 1/60" not in err and "epoch 60/60" in err
+
+    spec = load_spec(Path("spec.json"))
+    shared = load_stack(tuple(layer["digest"] for layer in json.loads(out)["layers"]))
+    alone = pretrain(spec.layers, open_prepared(prepare_data(spec)).train, seed=0)
+    for found, expected in zip(shared.layers, alone.layers, strict=True):
+        assert_close(found.tensors, expected.tensors, atol=1e-4, rtol=0)
+    assert all(layer["reused"] for layer in plan(spec)["layers"])
