@@ -7,8 +7,10 @@ from greedy_core.errors import InputError
 from greedy_infra.retry import ServiceError
 
 if TYPE_CHECKING:
+    from .comparing import compare
     from .estimators import GreedyClassifier, GreedyRegressor, GreedyTransformer
     from .registry import models, promote, rollback
+    from .team import cancel, deploy, doctor, gc, result, submit
     from .training import finetune, plan, run, sample, sweep
     from .using import embed, evaluate, load, predict, score
 
@@ -16,6 +18,8 @@ _MODULES = {
     "training": ("run", "plan", "finetune", "sample", "sweep"),
     "using": ("load", "predict", "embed", "score", "evaluate"),
     "registry": ("models", "promote", "rollback"),
+    "comparing": ("compare",),
+    "team": ("deploy", "submit", "result", "cancel", "doctor", "gc"),
     "estimators": ("GreedyClassifier", "GreedyRegressor", "GreedyTransformer"),
 }
 
@@ -25,18 +29,25 @@ __all__ = [
     "GreedyTransformer",
     "InputError",
     "ServiceError",
+    "cancel",
+    "compare",
+    "deploy",
+    "doctor",
     "embed",
     "evaluate",
     "finetune",
+    "gc",
     "load",
     "models",
     "plan",
     "predict",
     "promote",
+    "result",
     "rollback",
     "run",
     "sample",
     "score",
+    "submit",
     "sweep",
 ]
 

@@ -43,6 +43,7 @@ def rollback(name: str) -> ChampionChange:
 
 def _describe(version: Version, aliases: dict[str, int]) -> VersionInfo:
     tags = {name.removeprefix("greedy."): value for name, value in version.tags.items()}
+    decision = json.loads(tags.get("promotion", "null"))
     return {
         "model": version.uri,
         "name": version.name,
@@ -51,6 +52,7 @@ def _describe(version: Version, aliases: dict[str, int]) -> VersionInfo:
         "created": version.created.isoformat(timespec="seconds"),
         "run_id": version.run_id,
         "metrics": json.loads(tags["metrics"]),
-        "promotion": json.loads(tags.get("promotion", "null")),
+        "drift": decision.pop("drift") if decision else [],
+        "promotion": decision,
         "lineage": {name: tags[name] for name in _LINEAGE if name in tags},
     }

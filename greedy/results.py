@@ -89,6 +89,7 @@ class VersionInfo(TypedDict):
     run_id: str
     metrics: dict[str, float]
     promotion: Promotion | None
+    drift: list[dict[str, Any]]
     lineage: dict[str, str]
 
 

@@ -8,6 +8,8 @@ from typing import Annotated, Any
 
 import typer
 
+DRIFT_SHOWN = 10
+
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object on stdout, and all else on stderr.")]
 SpecFile = Annotated[Path, typer.Argument(metavar="SPEC", help="A YAML or JSON spec.", show_default=False)]
 Overrides = Annotated[
@@ -42,8 +44,10 @@ def print_fields(fields: Mapping[str, object]) -> None:
 
 
 def print_drift(drift: Sequence[Mapping[str, Any]]) -> None:
-    for column in drift:
+    for column in drift[:DRIFT_SHOWN]:
         print(f"drift: {column['column']}: {column['detail']}")
+    if len(drift) > DRIFT_SHOWN:
+        print(f"drift: and {len(drift) - DRIFT_SHOWN:,} more, which --json lists")
 
 
 def cell(value: object) -> str:

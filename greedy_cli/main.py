@@ -12,7 +12,7 @@ import typer
 from greedy_core.errors import InputError
 from greedy_infra.retry import ServiceError
 
-from . import ranks, registry, train, use
+from . import compare, ranks, registry, team, train, use
 from .progress import showing_progress
 
 app = typer.Typer(
@@ -22,7 +22,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for commands in (train, use, registry, ranks):
+for commands in (train, compare, use, registry, team, ranks):
     app.add_typer(commands.app)
 
 

@@ -20,17 +20,26 @@ app = typer.Typer()
 @app.command()
 def init(
     data: Annotated[str, typer.Argument(metavar="DATA", help="A file, folder or glob; local, s3:// or https://.")],
-    target: Annotated[str | None, typer.Option(metavar="COL", help="The column that holds the labels.")] = None,
+    target: Annotated[
+        str | None, typer.Option(metavar="COL", help="The labels' column: its name, or its position from 1 if unnamed.")
+    ] = None,
+    labels: Annotated[str | None, typer.Option(metavar="FILE", help="Labels that aren't in DATA.")] = None,
+    overrides: Annotated[
+        list[str] | None, typer.Option("--set", metavar="data.KEY=VALUE", help="How to read it: data.encoding=cp1252.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Print a good spec for this data."""
+    from greedy_core.document import apply_overrides, parse_yaml
     from greedy_core.suggest import suggest
-
-    from greedy_core.document import parse_yaml
     from greedy_tasks.data import fetching
 
+    changes = apply_overrides({"data": {}}, overrides or ())
+    if list(changes) != ["data"] or not isinstance(changes["data"], dict):
+        raise InputError("init can be told only about the data.\nWrite --set data.KEY=VALUE, or edit its output.")
     with fetching() as fetcher:
-        text = suggest(fetcher(data), data, target)
+        label_files = (fetcher(labels), labels) if labels else None
+        text = suggest(fetcher(data), data, target, labels=label_files, settings=changes["data"])
     emit({"spec": parse_yaml(text, "The spec"), "yaml": text}, as_json, lambda _: print(text.rstrip()))
 
 

@@ -3,6 +3,7 @@
 Prefect's own would outlive a command that is killed, ask for no password, and race another command's migration.
 """
 
+import asyncio
 import atexit
 import os
 import secrets
@@ -73,10 +74,10 @@ def _serve(descriptor: int) -> None:
     threading.Thread(target=watch_parent, daemon=True).start()
     import uvicorn
     from prefect.server.api.server import create_app
-    from prefect.server.database.alembic_commands import alembic_upgrade
+    from prefect.server.database import provide_database_interface
 
     with FileLock(Path(os.environ["PREFECT_HOME"], "migration.lock")):
-        alembic_upgrade()
+        asyncio.run(provide_database_interface().create_db())
     app = create_app(ephemeral=True, final=True)
     uvicorn.Server(uvicorn.Config(app, log_level="error")).run([socket.socket(fileno=descriptor)])
 

@@ -6,12 +6,15 @@ from typing import Any
 import numpy as np
 import torch
 
+from greedy_core.data.drift import Drift
 from greedy_core.data.prepare import Prepared
 from greedy_core.data.raw import Raw, name_key, take
 from greedy_core.errors import InputError
 from greedy_core.evaluation.metrics import evaluate
 from greedy_core.model import Model
 from greedy_infra.store import Stored
+
+MAX_DRIFTED = 100  # the decision is kept in a tag, and those are limited in size
 
 
 class Decision(Stored, frozen=True):
@@ -22,6 +25,16 @@ class Decision(Stored, frozen=True):
     champion: float | None = None
     challenger: float | None = None
     rows: int = 0
+    drift: list[dict[str, Any]] = []  # of the challenger's training data from the champion's
+
+
+def drift_from(champion: Model, prepared: Prepared) -> list[dict[str, Any]]:
+    drift = Drift(champion.preprocessor)
+    try:
+        drift.add(prepared.sample())
+    except InputError:  # other columns, which the decision itself reports
+        return []
+    return drift.report()[:MAX_DRIFTED]
 
 
 def contest(champion: Model, challenger: Model, prepared: Prepared, trained_on: np.ndarray) -> Decision:

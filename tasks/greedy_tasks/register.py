@@ -21,7 +21,7 @@ from greedy_infra.tracking import Run, open_tracker
 
 from .assemble import assemble
 from .data import open_prepared
-from .promotion import Decision, contest
+from .promotion import Decision, contest, drift_from
 from .records import Json, Parts, ReportRecord
 from .registered import FILES_TAG, TRAINED_ROWS, load_model, trained_rows
 
@@ -58,8 +58,8 @@ def register(name: str, parts: Parts, report: ReportRecord, run_id: str, base: s
         "model": version.uri,
         "new_version": version.run_id == run_id,
         "champion": champion and champion.uri,
-        "promotion": decision.model_dump(),
-        "drift": [],
+        "promotion": decision.model_dump(exclude={"drift"}),
+        "drift": decision.drift,
     }
 
 
@@ -93,7 +93,8 @@ def _judge(registry: Registry, version: Version, model: Model, prepared: Prepare
     else:
         try:
             seen = np.union1d(trained_rows(champion), trained_rows(version))
-            decision = contest(load_model(champion), model, prepared, seen)
+            holder = load_model(champion)
+            decision = contest(holder, model, prepared, seen).model_copy(update={"drift": drift_from(holder, prepared)})
         except (InputError, ServiceError) as error:
             if error.__cause__:  # an outage decides nothing: the next run judges this version
                 raise

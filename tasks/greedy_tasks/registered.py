@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import torch
 
+from greedy_core.data.drift import Drift
 from greedy_core.data.raw import Raw
 from greedy_core.data.read import read_rows
 from greedy_core.data.write import save_raw, write_rows
@@ -66,9 +67,14 @@ def new_rows(model: Model, data: Any, labels: Any = None) -> Iterator[tuple[Raw,
 
 def outputs(model: Model, method: Callable[[Raw], pd.DataFrame], data: Any, ids: bool = True) -> Iterator[pd.DataFrame]:
     """One of the model's methods, applied to the data a chunk at a time."""
+    drift = Drift(model.preprocessor)
     for raw, _ in new_rows(model, data):
         frame = method(raw)
+        if model.preprocessor.columns:  # only a table has categories to count
+            drift.add(raw)
         yield frame if ids or model.preprocessor.ids(raw) is None else frame.iloc[:, 1:]
+    for note in drift.notes():
+        log.warning("%s", note)
 
 
 def write_outputs(model: Model, method: Callable[[Raw], pd.DataFrame], data: str, output: Path) -> int:
@@ -85,7 +91,7 @@ def evaluate_on(model: Model, data: Any, labels: Any, likelihood: bool) -> Json:
         raise InputError("Only a stack of RBMs has a likelihood to estimate.\nLeave out --likelihood.")
     notes: list[str] = []
     head: list[torch.Tensor] = []
-    counts = {"rows": 0, "labelled": 0}
+    counts, drift = {"rows": 0, "labelled": 0}, Drift(model.preprocessor)
 
     def batches() -> Iterator[tuple[torch.Tensor, Labels | None]]:
         for raw, written in new_rows(model, data, labels):
@@ -93,6 +99,7 @@ def evaluate_on(model: Model, data: Any, labels: Any, likelihood: bool) -> Json:
             encoded = model.target.encode(written, notes) if model.target and written is not None else None
             if likelihood and counts["rows"] < LIKELIHOOD_ROWS:
                 head.append(features[: LIKELIHOOD_ROWS - counts["rows"]])
+            drift.add(raw)
             counts["rows"] += len(features)
             counts["labelled"] += len(encoded.known) if encoded else 0
             yield features, encoded
@@ -105,4 +112,4 @@ def evaluate_on(model: Model, data: Any, labels: Any, likelihood: bool) -> Json:
         metrics["log_likelihood"] = dict(generative.log_likelihood(model, torch.cat(head)))
         if counts["rows"] > LIKELIHOOD_ROWS:
             notes.append(f"The likelihood is that of the first {LIKELIHOOD_ROWS:,} rows.")
-    return {**counts, "metrics": metrics, "drift": [], "notes": notes}
+    return {**counts, "metrics": metrics, "drift": drift.report(), "notes": [*notes, *drift.notes()]}
