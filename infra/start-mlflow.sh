@@ -6,6 +6,7 @@ export MLFLOW_AUTH_ADMIN_USERNAME="$MLFLOW_TRACKING_USERNAME" MLFLOW_AUTH_CONFIG
 export PGPASSWORD="${GREEDY_POSTGRES_PASSWORD:?}"  # not in the address, which gets logged
 export MLFLOW_DISABLE_TELEMETRY=true AWS_EC2_METADATA_DISABLED=true
 export MLFLOW_SERVER_ENABLE_JOB_EXECUTION=false  # a pool of idle processes for features that Greedy doesn't use
+here=$(cd "$(dirname "$0")" && pwd)
 database="postgresql+psycopg2://greedy@${GREEDY_POSTGRES_ADDRESS:?}"
 mkdir -p "$GREEDY_DATA"
 cd "$GREEDY_DATA"
@@ -17,7 +18,7 @@ database_uri = $database/mlflow_auth
 default_permission = READ
 auth_cache_ttl_seconds = 300
 INI
-python -m greedy_stack.mlflow_admin "$database/mlflow_auth"
+python "$here/greedy_stack/mlflow_admin.py" "$database/mlflow_auth"
 
 exec mlflow server --app-name basic-auth --workers 1 --uvicorn-opts "--no-access-log --timeout-keep-alive 120" \
     --host "${GREEDY_BIND:-127.0.0.1}" --port "${GREEDY_MLFLOW_PORT:-5000}" \

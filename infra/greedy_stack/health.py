@@ -1,6 +1,7 @@
 """Whether a service of the stack answers a real call."""
 
 import subprocess
+from datetime import datetime
 from typing import Any
 
 import boto3
@@ -11,7 +12,7 @@ from botocore.exceptions import BotoCoreError, ClientError
 from greedy_stack.state import BUCKET, State
 
 
-def s3_client(state: State, attempts: int = 5) -> Any:
+def _s3_client(state: State) -> Any:
     settings = state.s3_settings()
     return boto3.client(
         "s3",
@@ -19,11 +20,12 @@ def s3_client(state: State, attempts: int = 5) -> Any:
         region_name=settings["AWS_DEFAULT_REGION"],
         aws_access_key_id=settings["AWS_ACCESS_KEY_ID"],
         aws_secret_access_key=settings["AWS_SECRET_ACCESS_KEY"],
-        config=Config(retries={"total_max_attempts": attempts}),
+        config=Config(retries={"total_max_attempts": 1}),
     )
 
 
-def answers(state: State, service: str) -> bool:
+def answers(state: State, service: str, since: float = 0) -> bool:
+    """A worker answers once its pool has one that joined after `since`."""
     settings = state.client_settings()
     prefect_api = settings["PREFECT_API_URL"]
     prefect_user, _, prefect_password = settings["PREFECT_API_AUTH_STRING"].partition(":")
@@ -32,7 +34,7 @@ def answers(state: State, service: str) -> bool:
             port = state.read("ports.env")["GREEDY_POSTGRES_PORT"]
             subprocess.run(["pg_isready", "-q", "-h", "127.0.0.1", "-p", port, "-U", "greedy"], check=True)
         elif service == "s3":
-            client = s3_client(state, attempts=1)
+            client = _s3_client(state)
             client.head_bucket(Bucket=BUCKET)
             client.put_object(Bucket=BUCKET, Key="ready", Body=b"ready")  # the volumes come up after the gateway
             client.delete_object(Bucket=BUCKET, Key="ready")
@@ -41,10 +43,14 @@ def answers(state: State, service: str) -> bool:
             login = settings["MLFLOW_TRACKING_USERNAME"], settings["MLFLOW_TRACKING_PASSWORD"]
             httpx.get(url, auth=login, trust_env=False).raise_for_status()
         else:
-            with httpx.Client(auth=(prefect_user, prefect_password), trust_env=False) as prefect:
-                pools = prefect.post(f"{prefect_api}/work_pools/filter").raise_for_status().json()
-            ready = {f"{pool['name']}-worker" for pool in pools if pool["status"] == "READY"}
-            return service == "prefect" or service.partition(".")[0] in ready
+            things = "work_pools" if service == "prefect" else f"work_pools/{service.partition('-')[0]}/workers"
+            answer = httpx.post(
+                f"{prefect_api}/{things}/filter", auth=(prefect_user, prefect_password), trust_env=False
+            )
+            joined = [
+                datetime.fromisoformat(thing["created"]).timestamp() for thing in answer.raise_for_status().json()
+            ]
+            return service == "prefect" or max(joined, default=0) > since
     except (subprocess.CalledProcessError, BotoCoreError, ClientError, httpx.HTTPError):
         return False
     return True

@@ -100,13 +100,12 @@ class State:
             "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]),
         }
         if "worker" in service:
-            return settings
+            return {key: value for key, value in settings.items() if key not in ports}
         return {
             **settings,
             **self.read("servers.env"),
             "GREEDY_CERTIFICATE": str(self.folder / "s3.pem"),
             "GREEDY_POSTGRES_ADDRESS": f"127.0.0.1:{ports['GREEDY_POSTGRES_PORT']}",
-            "PYTHONPATH": str(INFRA),
         }
 
 

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from greedy_core.errors import InputError
+from greedy_infra.retry import ServiceError
 from greedy_stack.health import answers
 from greedy_stack.state import INFRA, PORTS, State, are_free
 
@@ -41,16 +42,16 @@ class Supervisor:
     def start(self, services: Sequence[str]) -> None:
         """Start these together, and wait until each answers. `gpu-worker.2` is a second `gpu-worker`."""
         self.stages.append(list(services))
+        started = time.time()
         for service in services:
             self._check(service)
             self._launch(service)
-        deadline = time.monotonic() + START_SECONDS
         for service in services:
-            while not answers(self.state, service):
-                if self.processes[service].poll() is not None or time.monotonic() > deadline:
+            while not answers(self.state, service, since=started):
+                if self.processes[service].poll() is not None or time.time() > started + START_SECONDS:
                     log = self.state.folder / "logs" / f"{service}.log"
                     last_lines = "\n".join(log.read_text(errors="replace").splitlines()[-20:])
-                    raise RuntimeError(f"{service} didn't start. The end of {log}:\n{last_lines}")
+                    raise ServiceError(f"{service} didn't start. The end of {log}:\n{last_lines}")
                 time.sleep(1)
 
     def keep_running(self) -> None:

@@ -1,0 +1,127 @@
+"""A model's three deployments, with their schedule and the events that chain them."""
+
+import logging
+from collections.abc import Collection
+from typing import Any
+
+from prefect import Flow
+from prefect.client.schemas.schedules import CronSchedule
+from pydantic import ValidationError
+
+from greedy_core.errors import InputError
+from greedy_core.spec import Spec
+from greedy_tasks.upload import upload_data
+
+from . import served
+from .pools import prepare_pools, put_automation, put_deployment
+from .server import Json, Server
+
+CHAINED = ("finetune", "sample")
+log = logging.getLogger("greedy")
+
+
+def deploy(
+    server: Server,
+    spec: Spec,
+    *,
+    schedule: CronSchedule | None = None,
+    chain: Collection[str] = (),
+    finetune_spec: Spec | None = None,
+    samples: int = 100,
+    upload: bool = True,
+) -> Json:
+    """Make the deployments say exactly this: a schedule or a chain that isn't given again is removed."""
+    name, tuning = spec.name, finetune_spec or spec
+    _check_chain(chain, spec, tuning, samples)
+    pretraining, uploads = for_workers(spec, upload)
+    finetuning, more_uploads = for_workers(finetune_spec, upload) if finetune_spec else (pretraining, {})
+    notes = _schedule_notes(server, name, schedule, uploads)
+
+    prepare_pools(server)
+    schedules = [{"schedule": schedule.model_dump(mode="json")}] if schedule else []
+    ids = {
+        "pretrain": _put(server, served.pretrain, name, {"spec": pretraining}, schedules),
+        "finetune": _put(server, served.finetune, name, {"model": name, "spec": finetuning}, []),
+        "sample": _put(server, served.sample, name, {"model": name, "n": samples, "label": None}, []),
+    }
+    for job in CHAINED:
+        automation = _after(ids["pretrain"], ids[job]) if job in chain else None
+        put_automation(server, f"greedy: {job}/{name} after pretrain/{name}", automation)
+    for note in notes:
+        log.warning("%s", note)
+    return {
+        "deployments": {f"{job}/{name}": deployment for job, deployment in ids.items()},
+        "cron": schedule and schedule.cron,
+        "timezone": schedule and schedule.timezone,
+        "chain": [job for job in CHAINED if job in chain],
+        "uploads": uploads | more_uploads,
+        "notes": notes,
+    }
+
+
+def for_workers(spec: Spec, upload: bool) -> tuple[Json, dict[str, str]]:
+    """The `spec` parameter of a run, and what was uploaded for it."""
+    spec, uploads = upload_data(spec) if upload else (spec, {})
+    return spec.model_dump(mode="json", exclude_unset=True), uploads
+
+
+def cron_schedule(cron: str, timezone: str) -> CronSchedule:
+    try:
+        return CronSchedule(cron=cron, timezone=timezone)
+    except ValidationError as error:
+        if error.errors()[0]["loc"] == ("cron",):
+            raise InputError(
+                f'"{cron}" is not a cron expression.\n'
+                'Give minute, hour, day, month and weekday: "0 2 * * *" is every night at 02:00.'
+            ) from None
+        raise InputError(f'"{timezone}" is not a time zone.\nGive a name such as UTC or Europe/Paris.') from None
+
+
+def _check_chain(chain: Collection[str], spec: Spec, tuning: Spec, samples: int) -> None:
+    if unknown := set(chain) - set(CHAINED):
+        raise InputError(f'"{min(unknown)}" is not a job that can be chained.\nChoose finetune or sample.')
+    if "finetune" in chain and tuning.finetune is None:
+        raise InputError("The spec has no `finetune` to chain.\nAdd one, or give another spec with --finetune-spec.")
+    if "sample" in chain and any(layer.kind != "rbm" for layer in spec.layers):
+        raise InputError("Only a stack of RBMs has samples.\nLeave out --chain sample, or use `kind: rbm` throughout.")
+    if samples < 1:
+        raise InputError(f"{samples} samples are too few.\nAsk for at least one.")
+
+
+def _schedule_notes(server: Server, name: str, schedule: CronSchedule | None, uploads: dict[str, str]) -> list[str]:
+    if schedule and uploads:
+        return [
+            f"The schedule will retrain on today's snapshot of {', '.join(uploads)}, and never see new data. "
+            "Keep the data where the workers read it (s3:// or https://), or deploy again when it changes."
+        ]
+    before = server.send("GET", f"/deployments/name/pretrain/{name}")
+    if not schedule and before and before["schedules"]:
+        return [f"The schedule of pretrain/{name} was removed. Deploy with --cron to keep one."]
+    return []
+
+
+def _put(server: Server, flow: Flow[..., Any], name: str, parameters: Json, schedules: list[Json]) -> str:
+    fields = {
+        "entrypoint": f"{served.__name__}.{flow.fn.__name__}",
+        "description": flow.description,
+        "parameter_openapi_schema": flow.parameters.model_dump_for_openapi(),
+        "parameters": parameters,
+        "schedules": schedules,
+    }
+    return put_deployment(server, f"{flow.name}/{name}", "cpu", fields)
+
+
+def _after(pretraining: str, job: str) -> Json:
+    """Start `job` on the version that a run of `pretraining` has just named in its last state."""
+    related = {"prefect.resource.role": "deployment", "prefect.resource.id": f"prefect.deployment.{pretraining}"}
+    model = {"__prefect_kind": "jinja", "template": "{{ event.resource['prefect.state-message'] }}"}
+    return {
+        "trigger": {
+            "type": "event",
+            "posture": "Reactive",
+            "match_related": related,
+            "expect": ["prefect.flow-run.Completed"],
+            "for_each": ["prefect.resource.id"],
+        },
+        "actions": [{"type": "run-deployment", "deployment_id": job, "parameters": {"model": model}}],
+    }

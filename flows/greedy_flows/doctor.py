@@ -1,0 +1,94 @@
+"""A real call to each service, and what to do about those that fail."""
+
+import uuid
+from collections.abc import Callable
+from functools import partial
+
+from greedy_core.errors import InputError
+from greedy_infra.fetch import redacted
+from greedy_infra.retry import ServiceError
+from greedy_infra.settings import Settings, load_settings
+from greedy_infra.store import Store
+from greedy_infra.tracking import Tracker
+
+from .pools import JOB_DEPLOYMENT, WATCHES
+from .runtime import prefect_api
+from .server import POOLS, Json, team_server
+
+_START = "Start it (`make stack` runs them all), or correct {}."
+
+
+def examine() -> list[Json]:
+    settings = load_settings().model_copy(update={"retry_seconds": 0})  # an absent service is the finding
+    checks = [
+        _check("store", partial(_store, settings), _START.format("GREEDY_STORE and AWS_ENDPOINT_URL")),
+        _check("mlflow", partial(_mlflow, settings), _START.format("MLFLOW_TRACKING_URI")),
+        _check("prefect", partial(_prefect, settings), _START.format("PREFECT_API_URL, which ends in /api")),
+    ]
+    if settings.prefect_api_url and checks[-1]["ok"]:
+        again = "Run `greedy doctor` again."
+        checks += [_check(f"{pool} pool", partial(_pool, pool), again) for pool in POOLS]
+        checks.append(_check("heartbeats", _watches, again))
+    return checks
+
+
+def _check(name: str, probe: Callable[[], str], fix: str) -> Json:
+    try:
+        return {"name": name, "ok": True, "detail": redacted(probe()), "fix": None}
+    except Exception as error:  # whatever went wrong is a finding, and the other checks still run
+        detail, _, advice = str(error).partition("\n")
+        explained = isinstance(error, InputError | ServiceError) and not error.__cause__
+        detail = detail.replace(" for 0 s", "") or type(error).__name__
+        return {"name": name, "ok": False, "detail": redacted(detail), "fix": advice if explained else fix}
+
+
+def _store(settings: Settings) -> str:
+    bucket, key = Store(settings).bucket, f"staging/doctor-{uuid.uuid4().hex}"
+    bucket.write(key, b"first")
+    try:
+        if bucket.create(key, b"second") or bucket.read(key) != b"first":
+            raise ServiceError(
+                f"{bucket.root} ignores conditional writes, which keep concurrent runs apart.\n"
+                "Use an S3 server that honours If-None-Match, such as AWS S3 or SeaweedFS."
+            )
+    finally:
+        bucket.delete(key)
+    return f"{bucket.root}: writes, reads and put-if-absent work"
+
+
+def _mlflow(settings: Settings) -> str:
+    Tracker(settings).call(lambda client: client.search_registered_models(max_results=1))
+    # A database's address can hold a password.
+    scheme, _, rest = settings.tracking_uri.partition("://")
+    return f"{scheme}://{rest.rpartition('@')[2]}: the registry answers"
+
+
+def _prefect(settings: Settings) -> str:
+    if not settings.prefect_api_url:
+        with prefect_api():
+            return "a temporary server starts; runs stay on this machine, and need no workers"
+    with team_server(retry_seconds=0) as server:
+        release = server.send("GET", "/admin/version")
+        if server.send("POST", "/work_pools/filter", {"limit": 1}) is None:
+            raise ServiceError(f"{settings.prefect_api_url} is not Prefect's API.\nEnd PREFECT_API_URL with /api.")
+    return f"{settings.prefect_api_url}: version {release}"
+
+
+def _pool(name: str) -> str:
+    with team_server(retry_seconds=0) as server:
+        pool, workers = server.send("GET", f"/work_pools/{name}"), server.live_workers(name)
+    if not workers:
+        raise ServiceError(f"No worker is live.\nStart one: infra/start-worker.sh {name}")
+    if pool["is_paused"]:
+        raise ServiceError(f"The pool is paused.\nResume it: prefect work-pool resume {name}")
+    return f"live workers: {len(workers)}"
+
+
+def _watches() -> str:
+    with team_server(retry_seconds=0) as server:
+        if server.send("GET", f"/deployments/name/{JOB_DEPLOYMENT}") is None:
+            return "nothing is deployed yet"
+        found = server.search("automations", {"automations": {"name": {"any_": list(WATCHES)}}})
+    if {automation["name"] for automation in found if automation["enabled"]} != set(WATCHES):
+        raise ServiceError("The run of a worker that dies would hang for ever.\nRun `greedy deploy` again.")
+    return "runs whose worker dies are marked Crashed"

@@ -1,0 +1,95 @@
+"""What all models' deployments share: the two work pools, the job deployment, and the watch for dead workers."""
+
+import httpx
+
+from .server import FINAL, POOLS, Json, Server
+
+TAG = "greedy"
+JOB_DEPLOYMENT = "gpu-job/greedy"
+HEARTBEAT_SECONDS = 30  # the least that Prefect allows
+SILENT_SECONDS = 90
+STARTING_SECONDS = 300
+WATCHES = ("greedy: crash runs with no heartbeat", "greedy: crash runs that never start")
+
+
+def prepare_pools(server: Server) -> None:
+    """Safe to repeat. A pool that exists is left as it is, so it may be a Kubernetes one."""
+    pools = {name: _pool(server, name) for name in POOLS}
+    job = {"entrypoint": "greedy_flows.job.job", "description": "Runs one task for a parent flow."}
+    put_deployment(server, JOB_DEPLOYMENT, "gpu", job)
+
+    ours = {"prefect.resource.role": "tag", "prefect.resource.id": f"prefect.tag.{TAG}"}
+    ended = [state.capitalize() for state in FINAL]
+    _watch(server, WATCHES[0], ["Running", "heartbeat"], ["heartbeat", *ended], SILENT_SECONDS, [ours])
+    # On a cluster, a run may rightly wait hours for a node.
+    plain = [name for name, pool in pools.items() if pool["type"] == "process"]
+    on_plain_pool = {"prefect.resource.role": "work-pool", "prefect.resource.name": plain or ["none"]}
+    _watch(server, WATCHES[1], ["Pending"], ["Running", "heartbeat", *ended], STARTING_SECONDS, [ours, on_plain_pool])
+
+
+def put_deployment(server: Server, full_name: str, pool: str, fields: Json) -> str:
+    """Create or replace `FLOW/NAME`, and return its id."""
+    flow, _, name = full_name.partition("/")
+    # Set here, so that they hold on a worker however it was started.
+    environment = {"PREFECT_FLOWS_HEARTBEAT_FREQUENCY": str(HEARTBEAT_SECONDS), "PREFECT_LOGGING_EXTRA_LOGGERS": TAG}
+    deployment = {
+        "name": name,
+        "flow_id": server.send("POST", "/flows/", {"name": flow})["id"],
+        "work_pool_name": pool,
+        "tags": [TAG],
+        "job_variables": {"env": environment},
+        "enforce_parameter_schema": False,  # the flow checks its spec, and explains it as the command does
+        **fields,
+    }
+    return server.send("POST", "/deployments/", deployment)["id"]
+
+
+def put_automation(server: Server, name: str, automation: Json | None) -> None:
+    """Leave exactly this automation under the name, or none."""
+    found = sorted(server.search("automations", {"automations": {"name": {"any_": [name]}}}), key=lambda a: a["id"])
+    if automation and found:
+        kept = found.pop(0)
+        # Rewriting one makes the server forget the runs that it is watching.
+        if not (kept["enabled"] and _contains(kept, automation)):
+            server.send("PUT", f"/automations/{kept['id']}", {"name": name, **automation})
+    elif automation:
+        server.send("POST", "/automations/", {"name": name, **automation})
+    for other in found:
+        server.send("DELETE", f"/automations/{other['id']}")
+
+
+def _pool(server: Server, name: str) -> Json:
+    try:
+        return server.send("GET", f"/work_pools/{name}") or server.send(
+            "POST", "/work_pools/", {"name": name, "type": "process"}
+        )
+    except httpx.HTTPStatusError as error:
+        if error.response.status_code != 409:  # someone else has just created it
+            raise
+        return _pool(server, name)
+
+
+def _watch(server: Server, name: str, after: list[str], expect: list[str], seconds: int, related: list[Json]) -> None:
+    """A killed worker reports nothing, so its run would stay Pending or Running for ever."""
+    trigger = {
+        "type": "event",
+        "posture": "Proactive",
+        "match": {"prefect.resource.id": "prefect.flow-run.*"},
+        "match_related": related,
+        "for_each": ["prefect.resource.id"],
+        "after": [f"prefect.flow-run.{event}" for event in after],
+        "expect": [f"prefect.flow-run.{event}" for event in expect],
+        "threshold": 1,
+        "within": seconds,
+    }
+    crash = {"type": "change-flow-run-state", "state": "CRASHED", "message": f"Its worker was silent for {seconds} s."}
+    put_automation(server, name, {"trigger": trigger, "actions": [crash]})
+
+
+def _contains(stored: object, wanted: object) -> bool:
+    """The server adds fields of its own, and keeps lists of events as sets."""
+    if isinstance(wanted, dict) and isinstance(stored, dict):
+        return all(_contains(stored.get(key), value) for key, value in wanted.items())
+    if isinstance(wanted, list) and isinstance(stored, list):
+        return len(stored) == len(wanted) and all(any(_contains(a, b) for a in stored) for b in wanted)
+    return stored == wanted

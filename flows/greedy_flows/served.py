@@ -1,0 +1,40 @@
+"""The flows as the `cpu` pool runs them: the same steps, with the heavy ones sent to the `gpu` pool."""
+
+from collections.abc import Callable
+from typing import Any
+
+from prefect import State, flow
+from prefect.states import Completed
+
+from greedy_infra.presence import using
+from greedy_infra.store import open_store
+
+from . import finetune as finetuning
+from . import pretrain as pretraining
+from . import sample as sampling
+from .dispatch import dispatching
+
+
+# `spec` is typed loosely, so that it is `parse_spec` that explains a wrong one.
+@flow(name="pretrain", persist_result=False)
+def pretrain(spec: Any) -> State:
+    """Train each layer, fine-tune if the spec says so, and register the model."""
+    return _serve(pretraining.pretrain.fn, spec)
+
+
+@flow(name="finetune", persist_result=False)
+def finetune(model: str, spec: Any) -> State:
+    """Fine-tune a registered stack on the spec's labels, as a new version."""
+    return _serve(finetuning.finetune.fn, model, spec)
+
+
+@flow(name="sample", persist_result=False)
+def sample(model: str, n: int = 100, label: str | int | None = None, seed: int = 0) -> State:
+    """Draw samples from a registered model, and save them to the store and to MLflow."""
+    return _serve(sampling.sample.fn, model, n, label, seed)
+
+
+def _serve(steps: Callable[..., dict[str, Any]], *parameters: Any) -> State:
+    with using(open_store().bucket), dispatching():
+        # The event of this state carries its message, from which a chained job learns the exact version.
+        return Completed(message=steps(*parameters)["model"])

@@ -1,0 +1,108 @@
+"""Calls to a team's Prefect server, which ride out its restart."""
+
+import os
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import httpx
+from prefect import get_client
+from prefect import settings as prefect
+from prefect.client.orchestration import SyncPrefectClient
+
+from greedy_core.errors import Diverged, InputError
+from greedy_infra.fetch import redacted
+from greedy_infra.retry import ServiceError, patiently
+from greedy_infra.settings import load_settings
+from greedy_infra.store import Damaged
+
+T = TypeVar("T")
+Json = dict[str, Any]
+
+POOLS = ("cpu", "gpu")
+FINAL = ("COMPLETED", "FAILED", "CRASHED", "CANCELLED")
+_PAGE = 200
+_OUR_ERRORS = {error.__name__: error for error in (InputError, Diverged, ServiceError, Damaged)}
+
+
+class Server:
+    def __init__(self, client: SyncPrefectClient, retry_seconds: float) -> None:
+        self.client, self.retry_seconds = client, retry_seconds
+
+    def call(self, request: Callable[[], T]) -> T:
+        """Make a request that is safe to repeat."""
+        name = redacted(f"Prefect at {self.client.api_url}")
+        try:
+            return patiently(request, service=name, transient=_transient, seconds=self.retry_seconds)
+        except httpx.HTTPStatusError as error:
+            if error.response.status_code not in (401, 403):
+                raise
+            raise ServiceError(f"{name} refused the credentials.\nCheck PREFECT_API_AUTH_STRING.") from None
+
+    def send(self, method: Any, path: Any, body: Json | None = None) -> Any:
+        """The JSON that the REST API answers, or None if there is no such thing."""
+        try:
+            answer = self.call(lambda: self.client.request(method, path, json=body))
+        except httpx.HTTPStatusError as error:
+            if error.response.status_code == 404:
+                return None
+            raise
+        return answer.json() if answer.content else None
+
+    def search(self, things: str, query: Json, skip: int = 0) -> list[Json]:
+        page = self.send("POST", f"/{things}/filter", {**query, "offset": skip, "limit": _PAGE}) or []
+        return page + self.search(things, query, skip + _PAGE) if len(page) == _PAGE else page
+
+    def run(self, flow_run_id: object) -> Json:
+        run = self.send("GET", f"/flow_runs/{flow_run_id}")
+        if run is None:
+            raise InputError(f"Prefect has no flow run {flow_run_id}.\nUse the flow_run_id that `submit` printed.")
+        return run
+
+    def cancel(self, flow_run_id: object) -> None:
+        self.send("POST", f"/flow_runs/{flow_run_id}/set_state", {"state": {"type": "CANCELLING"}})
+
+    def live_workers(self, pool: str) -> list[str]:
+        workers = self.search(f"work_pools/{pool}/workers", {"workers": {"status": {"any_": ["ONLINE"]}}})
+        return [worker["name"] for worker in workers]
+
+
+@contextmanager
+def team_server(retry_seconds: float | None = None) -> Iterator[Server]:
+    settings = load_settings()
+    if not settings.prefect_api_url:
+        raise InputError(
+            "PREFECT_API_URL is not set, so there is no server to send this to.\n"
+            "Use the .env that `make stack` writes, or train here with `greedy run`."
+        )
+    chosen = {
+        # Prefect may have been imported before .env was read.
+        prefect.PREFECT_API_URL: settings.prefect_api_url,
+        prefect.PREFECT_API_AUTH_STRING: os.environ.get(
+            "PREFECT_API_AUTH_STRING", prefect.PREFECT_API_AUTH_STRING.value()
+        ),
+        # Its own retries and version check would come on top of ours, and know nothing of the time limit.
+        prefect.PREFECT_CLIENT_MAX_RETRIES: 0,
+        prefect.PREFECT_CLIENT_SERVER_VERSION_CHECK_ENABLED: False,
+    }
+    with prefect.temporary_settings(chosen), get_client(sync_client=True) as client:
+        yield Server(client, settings.retry_seconds if retry_seconds is None else retry_seconds)
+
+
+def error_of(run: Json) -> Exception:
+    """What a run that didn't complete would have raised, had it run in this process."""
+    message = run["state"]["message"] or ""
+    raised = re.fullmatch(r"Flow run encountered an exception: (\w+): (.*)", message, re.DOTALL)
+    if raised and raised[1] in _OUR_ERRORS:
+        return _OUR_ERRORS[raised[1]](raised[2])
+    return ServiceError(
+        f"Flow run {run['id']} ended as {run['state']['name']}. {message}\n"
+        "Its log is in Prefect. Submitting it again resumes from what it had stored."
+    )
+
+
+def _transient(error: Exception) -> bool:
+    if isinstance(error, httpx.HTTPStatusError):
+        return error.response.status_code >= 500 or error.response.status_code in (408, 429)
+    return isinstance(error, httpx.TransportError)

@@ -1,0 +1,4 @@
+# The gpu pool's worker, on a machine with no GPU. It trains on the CPU.
+services:
+  gpu-worker:
+    deploy: !reset null
