@@ -8,4 +8,4 @@ data:
 layers:
   - {kind: rbm, units: 128}
   - {kind: rbm, units: 128}
-finetune: {kind: backprop}
+finetune: {kind: backprop, epochs: 60}

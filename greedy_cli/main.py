@@ -1,7 +1,6 @@
 """The `greedy` command. Commands import what they need when they run, so that `--help` is instant."""
 
 import json
-import os
 import sys
 from collections.abc import Sequence
 from importlib.metadata import version
@@ -42,8 +41,6 @@ def _options(
 def main(arguments: Sequence[str] | None = None) -> None:
     """Exit 0 on success, 2 on bad input and 1 on anything else."""
     arguments = sys.argv[1:] if arguments is None else list(arguments)
-    # Prefect's own log goes to its server. On the console it would repeat each error, with a traceback.
-    os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
     try:
         with showing_progress():
             app(arguments, prog_name="greedy")

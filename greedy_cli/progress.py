@@ -1,6 +1,7 @@
 """Shows our log on stderr: bars with the time left on a terminal, plain lines elsewhere."""
 
 import logging
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -65,6 +66,8 @@ def _text(record: logging.LogRecord) -> str:
 
 @contextmanager
 def showing_progress() -> Iterator[None]:
+    # Prefect's own log goes to its server. On the console it would repeat each error, with a traceback.
+    os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
     handler = _Bars() if sys.stderr.isatty() else _Lines()
     loggers = [logging.getLogger(name) for name in ("greedy", "greedy_core")]
     for logger in loggers:

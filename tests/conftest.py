@@ -26,3 +26,4 @@ def pytest_configure(config):
     config.add_cleanup(home.cleanup)
     os.environ["PREFECT_HOME"] = home.name
     os.environ["PREFECT_SERVER_ANALYTICS_ENABLED"] = "false"
+    os.environ["PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL"] = "CRITICAL"  # as the command has it

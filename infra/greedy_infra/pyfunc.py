@@ -1,5 +1,6 @@
 """Packs a saved model as an MLflow pyfunc that loads without this package."""
 
+import warnings
 import zipfile
 from functools import cache
 from importlib.metadata import version
@@ -36,10 +37,12 @@ def pack(saved: Path, target: Path, *, predicts: bool) -> None:
             out.write(_CORE / path, archive.stem / path)
     # No input schema: MLflow's would refuse gaps in whole numbers and other things that the preprocessing accepts.
     signature = ModelSignature(params=ParamSchema([ParamSpec("method", "string", "predict" if predicts else "embed")]))
-    mlflow.pyfunc.save_model(
-        str(target),
-        python_model=str(Path(__file__).with_name("pyfunc_entry.py")),
-        artifacts={"model": str(saved), "code": str(archive)},
-        signature=signature,
-        pip_requirements=[f"{name}=={version(name).partition('+')[0]}" for name in REQUIREMENTS],
-    )
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*input example")  # it would put users' rows in the model
+        mlflow.pyfunc.save_model(
+            str(target),
+            python_model=str(Path(__file__).with_name("pyfunc_entry.py")),
+            artifacts={"model": str(saved), "code": str(archive)},
+            signature=signature,
+            pip_requirements=[f"{name}=={version(name).partition('+')[0]}" for name in REQUIREMENTS],
+        )

@@ -23,8 +23,8 @@ class GreedyModel(PythonModel):
         finally:
             sys.path.remove(str(archive))
 
-    # MLflow would turn type hints on these arguments into a schema that refuses raw rows.
-    def predict(self, context, model_input, params=None):  # type: ignore[no-untyped-def]
+    # Arrays and JSON come too, but DataFrame is a hint that MLflow doesn't turn into a schema that refuses them.
+    def predict(self, context: PythonModelContext, model_input: pd.DataFrame, params: Any = None) -> pd.DataFrame:
         """Raw rows in. `params={"method": ...}` chooses predict, embed or score."""
         methods = {"predict": self.model.predict, "embed": self.model.embed, "score": self.model.score}
         method = params["method"]

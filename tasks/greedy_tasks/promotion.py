@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from pydantic import Field
 
 from greedy_core.data.drift import Drift
 from greedy_core.data.prepare import Prepared
@@ -25,7 +26,7 @@ class Decision(Stored, frozen=True):
     champion: float | None = None
     challenger: float | None = None
     rows: int = 0
-    drift: list[dict[str, Any]] = []  # of the challenger's training data from the champion's
+    drift: list[dict[str, Any]] = Field(default_factory=list)  # of the challenger's training data from the champion's
 
 
 def drift_from(champion: Model, prepared: Prepared) -> list[dict[str, Any]]:
