@@ -43,7 +43,8 @@ def noise_problem(seed: int, repeats: int) -> Comparison:
     rbm, autoencoder = RBMSettings(kind="rbm", units=16), AutoencoderSettings(kind="autoencoder", units=16)
     layers = [(autoencoder if seed // 4 % 2 else rbm).model_copy(update={"epochs": 30})] * 2
     tuner = BackpropSettings(kind="backprop", epochs=60)
-    return compare(trials, layers, tuner, pretrain(layers, trials.train, seed=seed))
+    # The trees would take most of the time, and play no part in the verdict.
+    return compare(trials, layers, tuner, pretrain(layers, trials.train, seed=seed), baselines=["linear"])
 
 
 def main() -> None:

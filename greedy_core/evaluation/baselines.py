@@ -95,7 +95,7 @@ class _Family:
         return [{"C": 1 / penalty} if self.classes else {"alpha": penalty} for penalty in (1e3, 100, 10, 1, 0.1, 0.01)]
 
     def _choose(self) -> dict[str, float]:
-        """The last candidate before the validation loss rises."""
+        """The candidate with the lowest validation loss. The search ends once that loss is clearly rising."""
         count = min(FOLDS, len(self.y))
         fold_of = deal(self.y, count, self.seed)
         # Each fold keeps its estimator, so that the next candidate continues from the last.
@@ -103,9 +103,10 @@ class _Family:
         best, lowest = {}, np.inf
         for candidate in self._candidates() if count > 1 else ():
             loss = sum(self._loss(self._fit(model, candidate, ~held)(self.x[held]), held) for model, held in folds)
-            if loss > lowest:
+            if loss < lowest:
+                best, lowest = candidate, loss
+            elif loss > 1.02 * lowest:
                 break
-            best, lowest = candidate, loss
         return best
 
     def _fit(self, estimator: Any, setting: dict[str, float], rows: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:

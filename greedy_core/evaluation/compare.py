@@ -23,7 +23,7 @@ from ..training.session import Session
 from .baselines import BASELINES, Predictor, fit_baseline
 from .joint import pretrain_jointly
 from .trials import MIN_LABELS, Design, Trial
-from .verdict import METHODS, NETWORKS, Comparison
+from .verdict import NETWORKS, Comparison
 
 CURVE_TRIALS = 2
 CURVE_SHARES = (16, 4)  # of the labels: a sixteenth, and a quarter
@@ -42,6 +42,7 @@ def compare(
     shared: Stack,
     *,
     scale: float = 1,
+    baselines: Sequence[str] = BASELINES,
     session: Session | None = None,
     progress: Callable[[str], None] = lambda line: None,
 ) -> Comparison:
@@ -54,11 +55,12 @@ def compare(
         notes.append(f"`{finetune.kind}` leaves the layers frozen, so the network from scratch has random features.")
     bench, trials = _Bench(design, layers, finetune, shared, scale, session or Session(), progress), design.trials
 
-    outcomes = [{method: bench.run(method, trial) for method in METHODS} for trial in trials]
-    losses = {method: np.stack([outcome[method].losses for outcome in outcomes]) for method in METHODS}
+    methods = (*NETWORKS, "joint", *baselines)
+    outcomes = [{method: bench.run(method, trial) for method in methods} for trial in trials]
+    losses = {method: np.stack([outcome[method].losses for outcome in outcomes]) for method in methods}
     labels, few = min(len(trial.labels.known) for trial in trials), trials[:CURVE_TRIALS]
     budgets = [labels // share for share in CURVE_SHARES if labels // share >= max(MIN_LABELS, design.truth.classes)]
-    rival = min(BASELINES, key=lambda method: np.nanmean(losses[method]))
+    rival = min(baselines, key=lambda method: np.nanmean(losses[method]))
     by_labels = {
         method: {
             **{n: bench.error([bench.run(method, trial.with_budget(n)).losses for trial in few]) for n in budgets},

@@ -11,6 +11,7 @@ from ..data.prepare import Prepared
 from ..data.target import Target
 from ..labels import Labels
 from ..model import Model
+from ..training.random import derive_seed
 
 AUC_CELLS = 4_000_000  # AUC is exact up to this many rows × classes, and from a random sample of the rows beyond
 
@@ -58,7 +59,7 @@ class _Classification:
         # The extra slot is for classes that training never saw, which are always wrong.
         self.rows, self.right = np.zeros(classes + 1), np.zeros(classes + 1)
         self.log_loss = 0.0
-        self.random, self.share = np.random.default_rng(0), 1.0
+        self.random, self.share = np.random.default_rng(derive_seed("auc")), 1.0
         self.sample: list[np.ndarray] = []  # rows of: a random key, the class, the probabilities
 
     def add(self, probabilities: np.ndarray, values: np.ndarray) -> None:

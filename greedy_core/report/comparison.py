@@ -94,7 +94,7 @@ def _curves(comparison: Comparison) -> Section:
 
 def _mechanism(comparison: Comparison) -> Section:
     metric = _metric(comparison)
-    axes = charts.new_axes(f"training {metric}", f"test {metric}", (6, 3.4))
+    axes = charts.new_axes(f"training {metric}", f"test {metric}", (8, 3.2))
     for method, colour, marker in zip(NETWORKS, charts.COLOURS, "oD", strict=False):
         errors = comparison.training_errors[method], comparison.errors_by_repeat(method)
         axes.plot(*errors, marker, color=colour, alpha=0.75, clip_on=False)
