@@ -5,4 +5,5 @@ data:
   train: train-images-idx3-ubyte.gz
   test: t10k-images-idx3-ubyte.gz
 layers:
-  - {kind: rbm, units: 500, epochs: 30, binarize: true, persistent: true, gibbs_steps: 5, centring: true, weight_decay: 0.00005}
+  - {kind: rbm, units: 500, epochs: 40, binarize: true, persistent: true, gibbs_steps: 3, centring: true,
+     momentum: 0, weight_decay: 0.0001}

@@ -35,6 +35,7 @@ class PredictorSettings(BackpropSettings):
 
 class DBMSettings(JointSettings):
     kind: Literal["dbm"]
+    momentum: float = Field(0, ge=0, lt=1)  # with it, the weights overshoot the chains that they are chasing
     mean_field_steps: int = Field(10, ge=1, le=1000)
     predictor: PredictorSettings = PredictorSettings()
 
