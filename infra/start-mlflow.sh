@@ -18,7 +18,7 @@ database_uri = $database/mlflow_auth
 default_permission = READ
 auth_cache_ttl_seconds = 300
 INI
-python "$here/greedy_stack/mlflow_admin.py" "$database/mlflow_auth"
+python "$here/greedy_stack/mlflow_admin.py" "$database"
 
 exec mlflow server --app-name basic-auth --workers 1 --uvicorn-opts "--no-access-log --timeout-keep-alive 120" \
     --host "${GREEDY_BIND:-127.0.0.1}" --port "${GREEDY_MLFLOW_PORT:-5000}" \

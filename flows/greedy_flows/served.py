@@ -6,13 +6,11 @@ from typing import Any
 from prefect import State, flow
 from prefect.states import Completed
 
-from greedy_infra.presence import using
-from greedy_infra.store import open_store
-
 from . import finetune as finetuning
 from . import pretrain as pretraining
 from . import sample as sampling
 from .dispatch import dispatching
+from .job import on_worker
 
 
 # `spec` is typed loosely, so that it is `parse_spec` that explains a wrong one.
@@ -35,6 +33,6 @@ def sample(model: str, n: int = 100, label: str | int | None = None, seed: int =
 
 
 def _serve(steps: Callable[..., dict[str, Any]], *parameters: Any) -> State:
-    with using(open_store().bucket), dispatching():
+    with on_worker(), dispatching():
         # The event of this state carries its message, from which a chained job learns the exact version.
         return Completed(message=steps(*parameters)["model"])

@@ -4,7 +4,7 @@ import json
 import os
 import subprocess
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from greedy_core.errors import InputError
@@ -32,9 +32,11 @@ def back_up(state: State, folder: Path) -> int:
             _postgres(state, "pg_dump", name, "--format=custom", f"--file={folder / name}.dump")
         # Objects are saved by number, because a key need not be a safe or even a possible path.
         keys = [entry.key for entry in bucket.entries() if not entry.key.startswith(_PASSING)]
-        objects = {key: f"objects/{number}" for number, key in enumerate(keys)}
-        for key, name in objects.items():
-            bucket.download(key, folder / name)
+        objects = {}
+        for number, key in enumerate(keys):
+            with suppress(FileNotFoundError):  # a run has removed it since the listing
+                bucket.download(key, folder / f"objects/{number}")
+                objects[key] = f"objects/{number}"
     digests = {name: file_digest(folder / name) for name in [*objects.values(), *(f"{n}.dump" for n in DATABASES)]}
     # The index goes last: without it, a folder is no backup.
     (folder / INDEX).write_text(json.dumps({"format": FORMAT, "objects": objects, "sha256": digests}, indent=1))

@@ -1,14 +1,36 @@
-"""Makes the stored password of MLflow's admin the configured one. MLflow itself reads it only at its first start."""
+"""What the MLflow server leaves undone at a restart: a new password, and the schema of a new release."""
 
 import os
+import subprocess
 import sys
+from importlib.metadata import version
 
 from sqlalchemy import create_engine, inspect, text
 from werkzeug.security import generate_password_hash
 
-if __name__ == "__main__":
-    with create_engine(sys.argv[1]).begin() as database:
+
+def set_password(url: str) -> None:
+    with create_engine(url).begin() as database:
         if inspect(database).has_table("users"):
             hashed = generate_password_hash(os.environ["MLFLOW_AUTH_ADMIN_PASSWORD"])
             update = text("UPDATE users SET password_hash = :hashed WHERE username = :name")
             database.execute(update, {"hashed": hashed, "name": os.environ["MLFLOW_AUTH_ADMIN_USERNAME"]})
+
+
+def migrate(url: str) -> None:
+    """The database's comment names the release that last ran, so that most starts needn't import MLflow for this."""
+    engine, release = create_engine(url), version("mlflow")
+    with engine.connect() as database:
+        last = database.scalar(
+            text("SELECT shobj_description(oid, 'pg_database') FROM pg_database WHERE datname = 'mlflow'")
+        )
+        in_use = inspect(database).has_table("experiments")
+    if in_use and last != release:
+        subprocess.run(["mlflow", "db", "upgrade", url], check=True)
+    with engine.begin() as database:
+        database.execute(text(f"COMMENT ON DATABASE mlflow IS '{release}'"))
+
+
+if __name__ == "__main__":
+    set_password(f"{sys.argv[1]}/mlflow_auth")
+    migrate(f"{sys.argv[1]}/mlflow")

@@ -1,0 +1,72 @@
+import json
+import os
+import socket
+import stat
+import subprocess
+
+import pytest
+from prefect.server.schemas.actions import WorkPoolCreate
+from prefect.utilities.templating import apply_values
+
+from greedy_core.errors import InputError
+from greedy_stack.backup import restore
+from greedy_stack.state import INFRA, State, write_settings
+from greedy_stack.supervise import Supervisor
+from tests.support.services import ANY_PORTS
+
+
+def compose(state, *files):
+    options = [f"--file={INFRA.parent / name}" for name in ("docker-compose.yml", *files)]
+    command = ["docker-compose", f"--env-file={os.devnull}", *options, "config", "--format=json"]
+    return json.loads(subprocess.check_output(command, env=os.environ | {"GREEDY_STACK": str(state)}))["services"]
+
+
+def test_compose_runs_the_procfile_on_loopback_with_or_without_a_gpu(tmp_path):
+    services = compose(tmp_path / "no credentials yet")
+    for line in (INFRA / "Procfile").read_text().splitlines():
+        name, command = line.split(": ./")
+        assert command in " ".join(services[name]["entrypoint"] or services[name]["command"])
+        assert services[name]["healthcheck"]["test"]
+        assert {port["host_ip"] for port in services[name].get("ports", [])} <= {"127.0.0.1"}
+    assert services["gpu-worker"]["deploy"]["resources"]["reservations"]["devices"][0]["capabilities"] == ["gpu"]
+
+    worker = compose(State.open(tmp_path, ANY_PORTS).folder, "infra/compose.no-gpu.yml")["gpu-worker"]
+    assert "deploy" not in worker
+    assert "AWS_SECRET_ACCESS_KEY" in worker["environment"]
+    assert "GREEDY_POSTGRES_PASSWORD" not in worker["environment"]
+
+
+def test_the_kubernetes_template_is_valid_and_asks_for_a_gpu():
+    template = json.loads((INFRA / "kubernetes-pool.json").read_text())
+    WorkPoolCreate(name="gpu", type="kubernetes", base_job_template=template)
+    defaults = {name: variable.get("default") for name, variable in template["variables"]["properties"].items()}
+    job = apply_values(template["job_configuration"], defaults | {"name": "a"})["job_manifest"]
+    assert job["spec"]["template"]["spec"]["containers"][0]["resources"]["limits"]["nvidia.com/gpu"] == 1
+
+
+def test_credentials_are_private_lasting_and_each_stacks_own(tmp_path):
+    state, other = (State.open(tmp_path / name, ANY_PORTS) for name in "ab")
+    settings = state.client_settings()
+    assert State.open(state.folder, {}).client_settings() == settings
+    assert other.client_settings()["AWS_SECRET_ACCESS_KEY"] != settings["AWS_SECRET_ACCESS_KEY"]
+    assert {stat.S_IMODE(path.stat().st_mode) for path in state.folder.iterdir()} == {0o600}
+
+
+def test_a_users_own_lines_in_env_are_kept(tmp_path):
+    (tmp_path / ".env").write_text("# mine\nEDITOR=ed\nexport GREEDY_STORE=old")
+    write_settings(tmp_path / ".env", {"GREEDY_STORE": "new"})
+    assert (tmp_path / ".env").read_text() == "# mine\nEDITOR=ed\nGREEDY_STORE=new\n"
+
+
+def test_a_port_in_use_is_named(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        state = State.open(tmp_path, ANY_PORTS | {"GREEDY_MLFLOW_PORT": str(taken.getsockname()[1])})
+        with pytest.raises(InputError, match="GREEDY_MLFLOW_PORT"), Supervisor(state) as supervisor:
+            supervisor.start(["mlflow"])
+
+
+def test_a_damaged_backup_is_refused_before_anything_starts(tmp_path):
+    (tmp_path / "mlflow.dump").write_text("cut short")
+    (tmp_path / "backup.json").write_text(json.dumps({"format": 1, "objects": {}, "sha256": {"mlflow.dump": "0"}}))
+    with pytest.raises(InputError, match="damaged"):
+        restore(State.open(tmp_path / "stack", ANY_PORTS), tmp_path)

@@ -1,0 +1,57 @@
+import uuid
+
+import pytest
+
+import greedy
+from greedy_infra.store import open_store
+from greedy_tasks.records import Job
+from tests.support.stack import Stack, eventually
+from tests.support.tiny import customers
+
+
+@pytest.fixture(scope="package")
+def running_stack(tmp_path_factory):
+    with Stack(tmp_path_factory.mktemp("stack")) as stack:
+        yield stack
+
+
+@pytest.fixture(scope="module")
+def stack(running_stack, tmp_path_factory):
+    """The stack, with this process set up as its client."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name, value in running_stack.settings.items():
+            patch.setenv(name, value)
+        patch.chdir(tmp_path_factory.mktemp("client"))
+        yield running_stack
+
+
+@pytest.fixture(scope="module")
+def new_spec(stack):
+    """Makes a small spec under a name and a seed of its own, so that tests share nothing in the store."""
+    customers().to_csv("train.csv", index=False)
+
+    def make(epochs=3, **changes):
+        unique = uuid.uuid4()
+        return {
+            "name": f"churn-{unique.hex[:8]}",
+            "seed": unique.int % 1_000_000,
+            "data": {"train": "train.csv", "id": "id", "target": "churned", "test_fraction": 0.25},
+            "layers": [{"kind": "rbm", "units": 12, "epochs": epochs}],
+            **changes,
+        }
+
+    return make
+
+
+@pytest.fixture
+def start_training(stack):
+    """Submits a spec, and returns its run and the child once that is part of the way through a layer."""
+
+    def start(spec):
+        run_id = greedy.submit(spec)["flow_run_id"]
+        (child,) = eventually(lambda: stack.children(run_id))
+        job = Job.model_validate(child["parameters"]["arguments"]["job"])
+        eventually(lambda: open_store().bucket.entries(f"checkpoints/{job.key}"), every=0.25)
+        return run_id, stack.api(f"/flow_runs/{child['id']}")
+
+    return start

@@ -1,0 +1,192 @@
+"""One model's life on the real stack, from an HTTP call to `gc`."""
+
+import json
+import os
+import re
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import httpx
+import pytest
+from pandas.testing import assert_frame_equal
+
+import greedy
+from greedy_infra.registry import open_registry
+from greedy_infra.store import open_store
+from greedy_infra.tracking import Run
+from greedy_stack.state import INFRA, State
+from tests.support.stack import eventually
+from tests.support.tiny import customers
+
+
+@pytest.fixture(scope="module")
+def spec(new_spec):
+    return new_spec()
+
+
+@pytest.fixture(scope="module")
+def first(stack, spec):
+    """The result of the docs' curl example, once the jobs chained to it have ended too."""
+    tuning = spec | {"finetune": {"kind": "linear"}}
+    for _ in range(2):
+        greedy.deploy(spec, chain=["finetune", "sample"], finetune_spec=tuning, samples=5)
+    example = re.search(r"```bash\n(.*?)```", (INFRA.parent / "docs" / "team.md").read_text(), re.DOTALL)[1]
+    printed = subprocess.check_output(["bash", "-ec", example], env=os.environ | {"NAME": spec["name"]}, timeout=900)
+    (artifact,) = json.loads(printed)
+    for job in ("finetune", "sample"):
+        stack.ended(eventually(lambda job=job: stack.runs_of(f"{job}/{spec['name']}"))[0]["id"])
+    return artifact["data"]
+
+
+def stored(uri):
+    bucket = open_store().bucket
+    return [entry for entry in bucket.entries() if bucket.uri(entry.key).startswith(uri)]
+
+
+def test_an_http_call_trains_on_the_gpu_pool_and_crowns_the_model(stack, spec, first):
+    assert first["model"] == first["champion"] == f"models:/{spec['name']}/1"
+    assert stack.api(f"/flow_runs/{first['flow_run_id']}")["work_pool_name"] == "cpu"
+    (child,) = stack.children(first["flow_run_id"])
+    assert (child["work_pool_name"], child["state_type"]) == ("gpu", "COMPLETED")
+    assert "epoch 3/3" in stack.log(child["id"])
+    for place in (first["layers"][0]["encoder"], first["layers"][0]["dataset"]):
+        assert place.startswith("s3://")
+        assert stored(place)
+    assert greedy.result(first["flow_run_id"]) == first | {"state": "Completed"}
+
+
+def test_chained_jobs_run_once_on_the_version_that_was_made(stack, spec, first):
+    (tuning,), (sampling,) = (stack.runs_of(f"{job}/{spec['name']}") for job in ("finetune", "sample"))
+    for run in (tuning, sampling):
+        assert run["parameters"]["model"] == first["model"]
+        assert [child["work_pool_name"] for child in stack.children(run["id"])] == ["gpu"]
+    assert greedy.result(tuning["id"])["champion"] == f"models:/{spec['name']}/2"
+    samples = greedy.result(sampling["id"])
+    assert samples["rows"] == 5
+    assert stored(samples["samples"])
+
+
+def test_an_idempotency_key_starts_one_run(stack, spec, first):
+    again = greedy.submit(spec, idempotency_key="week-52", wait=True)
+    assert (again["flow_run_id"], again["created"], again["model"]) == (first["flow_run_id"], False, first["model"])
+    with pytest.raises(greedy.InputError, match="another spec or other data"):
+        greedy.submit(spec, ["layers.0.units=13"], idempotency_key="week-52")
+    assert len(stack.runs_of(f"pretrain/{spec['name']}")) == 1
+
+
+def test_deploying_again_sets_the_schedule_and_the_chain_to_what_is_given(stack, new_spec):
+    spec = new_spec()
+
+    def schedules_and_chains():
+        schedules = stack.api(f"/deployments/name/pretrain/{spec['name']}")["schedules"]
+        chains = [found for found in stack.api("/automations/filter", {}) if spec["name"] in found["name"]]
+        return [entry["schedule"]["cron"] for entry in schedules], len(chains)
+
+    for _ in range(2):
+        assert "never see new data" in greedy.deploy(spec, cron="0 2 29 2 *", chain=["sample"])["notes"][0]
+        assert schedules_and_chains() == (["0 2 29 2 *"], 1)
+    assert "was removed" in greedy.deploy(spec)["notes"][0]
+    assert schedules_and_chains() == ([], 0)
+    for wrong, cause in [
+        ({"cron": "nightly"}, "not a cron expression"),
+        ({"cron": "0 2 * * *", "timezone": "Mars"}, "not a time zone"),
+        ({"chain": ["finetune"]}, "no `finetune`"),
+        ({"chain": ["predict"]}, "can be chained"),
+    ]:
+        with pytest.raises(greedy.InputError, match=cause):
+            greedy.deploy(spec, **wrong)
+
+
+def test_a_bad_spec_over_http_gets_the_commands_message_and_no_gpu(stack, new_spec, cli):
+    spec = new_spec()
+    greedy.deploy(spec)
+    misspelt = spec | {"layers": [{"kind": "rbm", "unit": 12}]}
+    outside = spec | {"data": {"train": str(Path("train.csv").absolute())}}
+    runs = [stack.start(f"pretrain/{spec['name']}", spec=wrong) for wrong in (misspelt, outside)]
+    Path("misspelt.json").write_text(json.dumps(misspelt))
+    here = cli("run", "misspelt.json")
+    there, refused = (cli("result", run, "--wait") for run in runs)
+    assert (here.code, there.code, refused.code) == (2, 2, 2)
+    assert stack.ended(runs[0])["state"]["message"].endswith(here.err.removeprefix("error: ").strip())
+    assert there.err.endswith(here.err)
+    assert "GREEDY_ALLOWED_DATA" in refused.err
+    assert not stack.children(runs[0]) + stack.children(runs[1])
+
+
+def test_requests_with_no_credentials_are_refused(stack, first):
+    settings, key = stack.settings, first["layers"][0]["encoder"].removeprefix("s3://")
+    side = int(settings["GREEDY_S3_SIDE_PORT"])
+    assert httpx.post(f"{settings['PREFECT_API_URL']}/flow_runs/filter").status_code == 401
+    assert httpx.get(f"{settings['MLFLOW_TRACKING_URI']}/api/2.0/mlflow/registered-models/search").status_code == 401
+    assert httpx.get(f"{settings['MLFLOW_TRACKING_URI']}/api/2.0/mlflow-artifacts/artifacts").status_code == 401
+    assert httpx.get(f"{settings['AWS_ENDPOINT_URL']}/{key}").status_code == 403
+    assert httpx.get(f"http://127.0.0.1:{side + 4}/buckets/{key}").status_code == 401  # SeaweedFS's filer
+    assert httpx.get(f"http://127.0.0.1:{side + 2}/1,01637037d6").status_code == 401  # and its volumes
+
+
+def test_no_secret_reaches_a_log_a_report_or_a_database(stack, first, tmp_path):
+    assert stack.make("backup", tmp_path / "all").returncode == 0
+    state = State(stack.state)
+    known = state.read("clients.env") | state.read("servers.env")
+    secrets = [value.rpartition(":")[2] for name, value in known.items() if not name.endswith(("USERNAME", "_ID"))]
+    dumps = [subprocess.check_output(["pg_restore", "--file=-", dump]) for dump in tmp_path.glob("all/*.dump")]
+    files = [path.read_bytes() for path in [*(stack.state / "logs").iterdir(), *tmp_path.glob("all/objects/*")]]
+    assert any(first["flow_run_id"].encode() in dump for dump in dumps)
+    assert not [secret for secret in secrets if any(secret.encode() in content for content in dumps + files)]
+
+
+def test_doctor_passes_and_names_the_fix_when_it_does_not(stack, first, cli, monkeypatch):
+    health = cli("doctor", "--json").json
+    assert [c["name"] for c in health["checks"]] == ["store", "mlflow", "prefect", "cpu pool", "gpu pool", "heartbeats"]
+    names = ["AWS_SECRET_ACCESS_KEY", "MLFLOW_TRACKING_PASSWORD", "PREFECT_API_AUTH_STRING"]
+    for name in names:
+        monkeypatch.setenv(name, "not:this")
+    outcome = cli("doctor", "--json")
+    fixes = [check["fix"] for check in json.loads(outcome.out)["checks"]]
+    assert outcome.code == 1
+    assert [word in fix for word, fix in zip(["credentials", *names[1:]], fixes, strict=True)] == [True] * 3
+
+
+def test_concurrent_promotions_leave_one_champion_and_a_true_history(stack, spec, first):
+    registry, name = open_registry(), f"{spec['name']}-copies"
+    source = registry.resolve(first["model"])
+    for copy in range(6):
+        registry.add(name, f"copy-{copy}", Run(registry.tracker, source.run_id), source.tags)
+    with ThreadPoolExecutor(6) as threads:
+        changes = list(threads.map(greedy.promote, [f"{name}/{number}" for number in range(1, 7)]))
+    before = {change["model"]: change["previous"] for change in changes}
+    champion = registry.champion(name).uri
+    for _ in range(5):
+        assert greedy.rollback(name)["model"] == (champion := before[champion])
+    assert before[champion] is None
+
+
+def test_gc_spares_a_running_flow_and_cancelling_stops_its_child(stack, new_spec, start_training):
+    spec = new_spec(epochs=10_000)
+    run_id, child = start_training(spec)
+    collected = greedy.gc()
+    assert collected["running"]
+    assert collected["objects"] == 0
+    greedy.cancel(run_id)
+    assert [stack.ended(run)["state_type"] for run in (run_id, child["id"])] == ["CANCELLED"] * 2
+    eventually(lambda: not Path("/proc", child["infrastructure_pid"]).exists())
+    assert spec["name"] not in open_registry().names()
+
+
+def test_after_gc_every_version_predicts_the_same(stack, spec, first):
+    rows, bucket = customers(20, start=1000), open_store().bucket
+
+    def answers():
+        return greedy.embed(first["model"], rows), greedy.predict(f"{spec['name']}/2", rows)
+
+    before = answers()
+    planned = eventually(lambda: (found := greedy.gc(dry_run=True))["objects"] and found)
+    assert stored(first["layers"][0]["dataset"])
+    assert greedy.gc()["bytes"] == planned["bytes"]
+    assert not bucket.entries("datasets") + bucket.entries("checkpoints")
+    assert stored(first["layers"][0]["encoder"])
+    assert stored(stack.api(f"/deployments/name/pretrain/{spec['name']}")["parameters"]["spec"]["data"]["train"])
+    for then, now in zip(before, answers(), strict=True):
+        assert_frame_equal(then, now, check_exact=True)
+    assert greedy.plan(spec)["layers"][0]["reused"]
