@@ -75,7 +75,9 @@ class _Greedy(BaseEstimator):
             spec.finetune.check(labels)
         layers = resolve(spec.layers, spec.finetune, data.layout, data.rows)
         stack = pretrain(layers, data, seed=spec.seed, labels=labels, session=session)
-        tuned = spec.finetune and fine_tune(spec.finetune, stack, data, labels, seed=spec.seed, session=session)
+        tuned = None
+        if spec.finetune:
+            tuned = fine_tune(spec.finetune, stack, data, labels, seed=spec.seed, session=session)
         self.model_ = Model(preprocessor, stack, tuned, target)
         for warning in session.warnings:
             warnings.warn(warning, stacklevel=3)

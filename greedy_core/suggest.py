@@ -15,7 +15,7 @@ from .data.layout import Layout
 from .data.prepare import SAMPLE_ROWS
 from .data.raw import find
 from .data.rows import Rows, open_source
-from .data.schema import looks_like_id, named_as_id
+from .data.schema import looks_like_id
 from .data.spec import DataSpec
 from .data.target import Target, label_cells
 from .spec import MAX_NAME, parse_spec
@@ -97,7 +97,7 @@ def _survey(paths: Sequence[Path], label_paths: Sequence[Path] | None, spec: Dat
         sample = rows.sample(everything, SAMPLE_ROWS)
         settled = {find(rows.names, name) for name in (spec.target, spec.id, *spec.types)}
         ids = [name for name in sample if name not in settled and looks_like_id(Cells(sample[name], spec.reading))]
-        ids.sort(key=lambda name: not named_as_id(name))
+        ids.sort(key=lambda name: not name.lower().endswith("id"))
         rows.spec = spec.model_copy(update={"types": spec.types | dict.fromkeys(ids, "ignore")})
     preprocessor = rows.fit(everything, notes)
     if preprocessor.coding.kind == "table":

@@ -85,8 +85,8 @@ class ArrayCoding(Config):
         if self.scaling == "unit" and values.dtype.kind in "iu":
             return np.where(values.max(1, keepdims=True) > 1, values / np.float32(255), values)
         if self.scaling == "bytes" and values.dtype.kind == "f":
-            fractions = ~(values > 1).any(1) & ((values > 0) & (values < 1)).any(1)
-            return np.where(fractions[:, None], values * 255, values)
+            fractions = ~(values > 1).any(1, keepdims=True) & ((values > 0) & (values < 1)).any(1, keepdims=True)
+            return np.where(fractions, values * 255, values)
         return values
 
     def transform(self, raw: Raw, reading: Reading) -> np.ndarray:

@@ -30,6 +30,7 @@ class Cells:
     def __init__(self, series: pd.Series, reading: Reading, gaps: frozenset[str] = GAPS) -> None:
         self.series, self.reading, self._gaps = series, reading, gaps
         self.name = str(series.name)
+        self.decimal = series.attrs.get("decimal") or reading.decimal  # a file may show its own
 
     @cached_property
     def _distinct(self) -> tuple[np.ndarray, list[str]]:
@@ -67,16 +68,24 @@ class Cells:
         """The numbers, if a cast alone reads every cell: the fast path."""
         if self.series.dtype.kind in "iuf":
             values = self.series.to_numpy(np.float64, na_value=np.nan)
-        elif isinstance(self.series.dtype, pd.StringDtype) and self.reading.decimal != ",":
-            try:
-                cast = pc.cast(pc.ascii_trim_whitespace(pa.array(self.series)), pa.float64())
-            except pa.ArrowInvalid:
-                return None
-            values = cast.to_numpy(zero_copy_only=False)
-        else:
+        elif not isinstance(self.series.dtype, pd.StringDtype) or (values := self._cast()) is None:
             return None
         declared = [to_number(text) for text in self.reading.missing]
         return np.where(np.isinf(values) | np.isin(values, declared), np.nan, values)
+
+    def _cast(self) -> np.ndarray | None:
+        text = pc.ascii_trim_whitespace(pa.array(self.series))
+        if self.decimal == ",":
+            if pc.any(pc.match_substring(text, ".")).as_py():
+                return None
+            text = pc.replace_substring(text, ",", ".")
+        gaps = pa.array([*self._gaps, *map(str.lower, self.reading.missing)], text.type)
+        for part in text[:20], text:  # a cast that fails is slow, so it is tried on a few cells first
+            try:
+                cast = pc.cast(pc.if_else(pc.is_in(pc.ascii_lower(part), gaps), None, part), pa.float64())
+            except pa.ArrowInvalid:
+                return None
+        return cast.to_numpy(zero_copy_only=False)
 
     @cached_property
     def present(self) -> np.ndarray:
@@ -88,7 +97,7 @@ class Cells:
 
     @cached_property
     def _parsed(self) -> np.ndarray:
-        decimal = self.reading.decimal or "."
+        decimal = self.decimal or "."
         # A client may send a model that was trained on 3,14 the text 3.14.
         if decimal == "," and not any("," in text for text in self.texts):
             points = any("." in t and np.isfinite(to_number(t)) and not EITHER_WAY.fullmatch(t) for t in self.texts)
@@ -116,7 +125,7 @@ class Cells:
         # One cell such as 1,234.5 or 0.5 settles what the comma is; so does a cell too small to need one.
         marked = [text for text in self.texts if "," in text or "." in text]
         unsettled = marked and all(EITHER_WAY.fullmatch(text) for text in marked)
-        if self.reading.decimal is None and unsettled and (commas := self.where(lambda text: "," in text)).any():
+        if self.decimal is None and unsettled and (commas := self.where(lambda text: "," in text)).any():
             place, text = self._first(commas)
             raise BadCell(
                 f'{place}: "{text}" could hold a thousands separator or a decimal comma. '
@@ -126,7 +135,7 @@ class Cells:
 
     def refuse_as_number(self, odd: np.ndarray) -> NoReturn:
         place, text = self._first(odd)
-        if self.reading.decimal != "," and np.isfinite(to_number(text, ",")):
+        if self.decimal != "," and np.isfinite(to_number(text, ",")):
             raise BadCell(
                 f'{place}: "{text}" has a decimal comma. Save the numbers with a point, or train with '
                 'data.decimal set to ",".',

@@ -91,13 +91,14 @@ def opened(path: Path) -> Iterator[IO[bytes]]:
 @contextmanager
 def readable(path: Path, *also: type[Exception]) -> Iterator[None]:
     """Report a failure to read as the file's fault."""
+    faults = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, *also)
     try:
         yield
     except InputError:
         raise
     except (PermissionError, FileNotFoundError) as error:
         raise InputError(f"{path}: {error.strerror}.") from None
-    except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, *also) as error:
+    except faults as error:
         raise damaged(path, str(error)) from None
 
 

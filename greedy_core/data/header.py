@@ -10,7 +10,7 @@ import numpy as np
 from ..errors import InputError
 from . import limits
 from .raw import find, name_key, numbered
-from .spelling import GAPS, to_number
+from .spelling import DECIMAL, EITHER_WAY, GAPS, to_number
 from .table import too_many_columns
 
 _SEPARATORS = ("\t", ";", "|", ",")  # in a tie, commas are the likeliest to be part of the text
@@ -31,6 +31,7 @@ class Header:
     names: list[str]
     skip: int  # rows above the data
     found: bool  # whether the names come from the file
+    decimal: str | None  # the decimal mark, if the opening rows show it
 
 
 def find_header(lines: list[str], expected: Expected, file: str) -> Header:
@@ -42,21 +43,23 @@ def find_header(lines: list[str], expected: Expected, file: str) -> Header:
         raise too_many_columns(file, width)
     first = _first_row(rows, width, known)
     below = [row for row in rows[first + 1 :] if len(row) == len(rows[first]) and any(row)]
+    decimal = _decimal_mark([cell for row in below for cell in row], separator)
     if _is_header(rows[first], below, known, expected.columns is not None):
         names = [name or numbered(position) for position, name in enumerate(rows[first])]
-        return Header(separator, _declared(names, expected), first + 1, found=True)
+        return Header(separator, _declared(names, expected), first + 1, True, decimal)
     width = len(rows[first])
     if expected.columns is None:
-        return Header(separator, [numbered(position) for position in range(width)], first, found=False)
+        return Header(separator, [numbered(position) for position in range(width)], first, False, decimal)
     names = list(expected.columns)
     if width == len(names) - 1 and (optional := find(names, expected.optional)):
         names.remove(optional)
-    if width != len(names):
+    trailing_separator = width == len(names) + 1 and not any(row[-1] for row in [rows[first], *below])
+    if width != len(names) and not trailing_separator:
         raise InputError(
             f"{file} has no header row and {width} columns, but data.columns names {len(expected.columns)}. "
             "Give the file those columns, or a header row."
         )
-    return Header(separator, names, first, found=False)
+    return Header(separator, names, first, False, decimal)
 
 
 def _split(lines: list[str], separator: str, file: str) -> list[list[str]]:
@@ -98,16 +101,24 @@ def _is_header(row: list[str], below: list[list[str]], known: set[str], columns_
         return True
     if row[-2:] == [str(len(row) - 2), str(len(row) - 1)] and row[:-2] == [str(n) for n in range(len(row) - 2)]:
         return len(row) > 2  # pandas numbers the columns that have no names
-    like_data = 0
+    like_data = like_names = 0
     for position, cell in enumerate(row):
         column = [other[position] for other in below if other[position].casefold() not in GAPS]
         if column and sum(map(_is_number, column)) > 0.8 * len(column):
-            if cell.casefold() not in GAPS and not _is_number(cell):
-                return True
-            like_data += 1
+            is_name = cell.casefold() not in GAPS and not _is_number(cell)
+            like_names, like_data = like_names + is_name, like_data + (not is_name)
         elif cell in column:
             like_data += 1
-    return not columns_given and not like_data and bool(below or not any(map(_is_number, row)))
+    if columns_given:
+        return like_names > like_data
+    return like_names > 0 or (not like_data and bool(below or not any(map(_is_number, row))))
+
+
+def _decimal_mark(cells: list[str], separator: str) -> str | None:
+    """Between commas, a quoted "1,2" is as likely a list as a number, so it settles nothing."""
+    clear = [cell for cell in cells[:5_000] if not EITHER_WAY.fullmatch(cell)]
+    marks = [mark for mark in ".," if any(DECIMAL[mark].fullmatch(cell) for cell in clear)]
+    return marks[0] if len(marks) == 1 and marks[0] != separator else None
 
 
 def _is_number(cell: str) -> bool:

@@ -103,7 +103,8 @@ def _write_features(chunks: Iterable[Raw], preprocessor: Preprocessor, folder: P
         for raw in chunks:
             size = chunk_rows(preprocessor.layout.width)  # categories can make rows far wider than they were
             for first in range(0, raw.shape[0], size):
-                digest.update(block := np.ascontiguousarray(preprocessor.transform(raw[first : first + size])))
+                block = np.ascontiguousarray(preprocessor.transform(raw[first : first + size]))
+                digest.update(block.data)
                 yield block
 
     Dataset.write(features(), preprocessor.layout, folder)

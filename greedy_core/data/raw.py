@@ -74,8 +74,9 @@ def origin(raw: Raw) -> str:
 
 def no_column(where: str, name: str, setting: str, names: Iterable[Any]) -> InputError:
     names = [str(candidate) for candidate in names]
-    if names[0] == numbered(0) and names[-1] == numbered(len(names) - 1):
-        fix = f"The file has no header row: give the column's position, 1 to {len(names)}, or set data.columns."
+    if names and names == [numbered(position) for position in range(len(names))]:
+        instead = f", set data.columns, or give the column's position, 1 to {len(names)}"
+        fix = f"The file has no header row. Add one{instead if setting.startswith('data.') else ''}."
     elif close := difflib.get_close_matches(name, names, n=1):
         fix = f'Did you mean "{close[0]}"?'
     else:

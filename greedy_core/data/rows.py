@@ -39,7 +39,7 @@ class Rows:
     ) -> None:
         self.source, self.spec = source, spec
         self.names: dict[str, None] = {}
-        self.headerless = False
+        self.headerless, self.decimal = False, spec.decimal
         left_out = [*filter(None, [spec.target]), *(name for name, kind in spec.types.items() if kind == "ignore")]
         chunks = Labelled(source, label_paths, spec.id, spec.target, target.classes if target else ())
         hashes, labels = [], []
@@ -50,6 +50,7 @@ class Rows:
             if isinstance(raw, pd.DataFrame):
                 self.names |= dict.fromkeys(raw.columns)
                 self.headerless |= raw.attrs.get("headerless", False)
+                self.decimal = self.decimal or raw.attrs.get("decimal")
         notes += chunks.notes
         self.hashes = np.concatenate(hashes)
         self.labels = _joined(labels, hashes, source.name)
@@ -94,7 +95,7 @@ class Rows:
         return self.spec.task or ("classification" if from_folders else infer_task(label_cells(labels, self.spec)))
 
     def fit(self, mask: np.ndarray, notes: list[str]) -> Preprocessor:
-        spec, reading = self.spec, self.spec.reading
+        spec, reading = self.spec, self.spec.reading.model_copy(update={"decimal": self.decimal})
         if not self.names:
             return Preprocessor(coding=ArrayCoding.fit(self.chunks(mask), notes), reading=reading)
         if self.headerless and not spec.columns:
@@ -102,7 +103,7 @@ class Rows:
             notes.append(f"{self.source.name} has no header row, so its columns are numbered: column_1, column_2, …")
         id_column, target = find(self.names, spec.id), find(self.names, spec.target)
         sample = self.sample(mask, max(1_000, FIT_CELLS // self.width)).drop(columns=[target], errors="ignore")
-        types = spec.types | ({id_column: "ignore"} if id_column else {})
+        types = spec.types | {id_column: "ignore"} if id_column else spec.types
         coding = TableCoding.fit(sample, reading, types, notes)
         return Preprocessor(coding=coding, reading=reading, id=id_column, target=target or spec.target)
 

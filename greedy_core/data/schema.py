@@ -10,7 +10,7 @@ from .columns import Category, Column, Date, Number
 from .raw import listed, name_key
 from .spec import ColumnType
 
-_ID_NAME = re.compile(r"(.* )?(id|key|uuid|index|row|no|number)|unnamed: 0|column 1|[a-z]{4,}id")
+_ID_NAME = re.compile(r"(.* )?(id|key|uuid|index|row|no|number)|unnamed: 0|column 1|[a-z]{4,}(?<!pa)id")
 
 
 def fit_column(cells: Cells, declared: ColumnType | None) -> tuple[Column | None, str | None]:
@@ -48,15 +48,13 @@ def fit_column(cells: Cells, declared: ColumnType | None) -> tuple[Column | None
 
 def infer_type(cells: Cells) -> ColumnType:
     """A column of numbers or dates with a few odd cells keeps its type, so that those cells are refused."""
-    present = int(cells.present.sum())
     if cells.plain is not None:
         compact_dates = 19_000_000 < np.nanmin(cells.plain) < np.nanmax(cells.plain) < 21_000_000
-        return "date" if compact_dates and np.isfinite(cells.loose_dates()).sum() == present else "number"
-    numbers = cells.numberlike()
-    if _nearly_all(int(numbers.sum()), present, len(np.unique(cells.codes[numbers]))):
+        return "date" if compact_dates and np.isfinite(cells.loose_dates())[cells.present].all() else "number"
+    if _nearly_all(cells, cells.numberlike()):
         return "number"
     dates = np.isfinite(cells.loose_dates("day_first")) | np.isfinite(cells.loose_dates("month_first"))
-    return "date" if _nearly_all(int(dates.sum()), present, len(np.unique(cells.codes[dates]))) else "category"
+    return "date" if _nearly_all(cells, dates) else "category"
 
 
 def looks_like_id(cells: Cells) -> bool:
@@ -69,13 +67,11 @@ def looks_like_id(cells: Cells) -> bool:
     values = np.unique(cells.loose_numbers())
     if len(values) < rows or (values % 1 != 0).any():
         return False
-    return bool(np.ptp(values) < 1.5 * rows or named_as_id(cells.name))
+    return bool(np.ptp(values) < 1.5 * rows or _ID_NAME.fullmatch(name_key(cells.name)))
 
 
-def named_as_id(name: str) -> bool:
-    return bool(_ID_NAME.fullmatch(name_key(name)))
-
-
-def _nearly_all(count: int, total: int, distinct: int) -> bool:
-    odd = total - count
-    return odd <= 0.03 * total or (odd <= 2 and count > 2 * odd) or (odd <= 0.2 * total and distinct > 15)
+def _nearly_all(cells: Cells, fitting: np.ndarray) -> bool:
+    """Whether the cells that don't fit are mistakes: few rows, or a few words such as "unknown" among many values."""
+    odd = cells.present & ~fitting
+    share, values, words = odd.sum() / cells.present.sum(), *(len(np.unique(cells.codes[m])) for m in (fitting, odd))
+    return share <= 0.03 or (odd.sum() <= 2 and share < 1 / 3) or values >= 5 * words

@@ -40,7 +40,8 @@ class Source:
         if self._kept is not None:
             yield from self._kept
             return
-        kept, size, empty = [], 0, True
+        kept: list[Raw] = []
+        size, empty = 0, True
         for raw in self._chunks():
             size, empty = size + _bytes(raw), False
             kept = [*kept, raw] if size <= _KEPT_BYTES else []

@@ -11,6 +11,7 @@ import pandas as pd
 GAPS = frozenset(
     {"", "?", "-", "--", "—", "na", "n/a", "<na>", "nan", "nat", "null", "none", "\\n", "#n/a", "#div/0!", "#value!"}
 )
+_TYPOGRAPHY = str.maketrans("‘’“”–", "''\"\"-")
 _FLAGS = {"true": "1", "yes": "1", "false": "0", "no": "0"}
 
 _PLAIN = re.compile(r"[-+]?((\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|[iI]nf(inity)?)", re.ASCII)
@@ -21,6 +22,10 @@ _GROUPED = {
     ",": re.compile(r"[-+]?[1-9]\d{0,2}(\.\d{3})+(,\d*)?"),
 }
 EITHER_WAY = re.compile(r"\W{0,3}[1-9]\d{0,2}[.,]\d{3}\W{0,3}")  # 1,234: a thousand and more, or one and a bit
+DECIMAL = {
+    ".": re.compile(r"\W{0,3}\d[\d, ]*\.\d+\W{0,3}"),
+    ",": re.compile(r"\W{0,3}\d[\d.\s]*,\d+\W{0,3}"),
+}
 
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
 _DAY_AND_MONTH = re.compile(r"(\d\d?)([-/.])(\d\d?)\2(\d{4}|\d\d)((?:,?[ T].*)?)")
@@ -44,7 +49,7 @@ def value_key(text: str) -> str:
     """What identifies a category: 007 is 7 and yes is True, since other readers turn one into the other."""
     if _PLAIN.fullmatch(text):
         return (text.lstrip("0") or "0") if text.isdigit() else spell(float(text))
-    key = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+    key = " ".join(unicodedata.normalize("NFKC", text).translate(_TYPOGRAPHY).casefold().split())
     return _FLAGS.get(key, key)
 
 

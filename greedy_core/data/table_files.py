@@ -11,6 +11,7 @@ from itertools import islice
 from pathlib import Path
 
 import duckdb
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -24,6 +25,7 @@ from .raw import by_key, chunk_rows
 from .table import too_many_columns
 
 _OPENING_LINES = 60
+_TOTAL = re.compile(r"\s*((grand )?totals?|sum):?\s*", re.IGNORECASE)
 
 
 def read_parquet(path: Path) -> Iterator[pd.DataFrame]:
@@ -46,23 +48,26 @@ def read_text(path: Path, encoding: str, expected: Expected) -> Iterator[pd.Data
         try:
             table = connection.read_csv(
                 glob.escape(str(plain.resolve())),
-                columns={f"c{position}": "VARCHAR" for position in range(len(header.names))},
+                columns={f"c{position}": "VARCHAR" for position in range(len(header.names) + 1)},
                 sep=header.separator,
                 skiprows=header.skip,
                 auto_detect=False,
                 header=False,
                 quotechar='"',
                 escapechar='"',
+                na_values=["\0"],  # so that null means only a cell that its row lacks
+                null_padding=True,
+                strict_mode=False,  # which takes mixed line ends; `_checked` tests the rows instead
+                parallel=False,
                 compression="none",
                 hive_partitioning=False,
                 max_line_size=limits.LINE_BYTES,
                 buffer_size=4 * limits.LINE_BYTES,
             )
             for batch in table.to_arrow_reader(chunk_rows(len(header.names))):
-                frame = _frame(batch.rename_columns(header.names), path, row)
-                frame.attrs["headerless"] = not header.found
+                frame = _checked(batch, header, path, row)
                 row += len(batch)
-                if len(frame := _without_empty_rows(frame, batch)):
+                if len(frame):
                     yield frame
         except (duckdb.Error, pa.ArrowException, OSError) as error:
             raise _explain(path, encoding, str(error)) from None
@@ -71,7 +76,7 @@ def read_text(path: Path, encoding: str, expected: Expected) -> Iterator[pd.Data
 def read_header(path: Path, encoding: str, expected: Expected) -> Header:
     with text_of(path, encoding) as text:
         lines = list(islice(iter(lambda: text.readline(limits.LINE_BYTES), ""), _OPENING_LINES))
-    if any("\0" in line for line in lines):
+    if lines and "\0" in lines[0]:
         raise _explain(path, encoding, "unicode")
     if any(len(line) >= limits.LINE_BYTES for line in lines):
         raise _explain(path, encoding, "Maximum line size")
@@ -110,13 +115,39 @@ def _frame(batch: pa.RecordBatch, path: Path, first_row: int) -> pd.DataFrame:
     return frame
 
 
-def _without_empty_rows(frame: pd.DataFrame, batch: pa.RecordBatch) -> pd.DataFrame:
-    empty = pa.repeat(True, len(batch))
-    for column in batch.columns:
-        empty = pc.and_(empty, pc.equal(pc.utf8_trim_whitespace(column), "").fill_null(True))
-        if not empty.true_count:
-            return frame
-    return frame[~empty.to_numpy(zero_copy_only=False)]
+def _checked(batch: pa.RecordBatch, header: Header, path: Path, first_row: int) -> pd.DataFrame:
+    """The rows that aren't empty. `batch` has a column more than the table, to catch cells beyond its end."""
+    *columns, beyond = batch.columns
+    filled = _filled(beyond)
+    for column in columns:
+        if (filled := filled | _filled(column)).all():
+            break
+    short = filled & columns[-1].is_null().to_numpy(zero_copy_only=False)
+    if (ragged := short | _filled(beyond)).any():
+        raise InputError(
+            f"{path.name}, row {first_row + ragged.argmax()}: the row has {'fewer' if short[ragged][0] else 'more'} "
+            f"cells than the table's {len(columns)} columns. Check its separators and quotes, remove any notes below "
+            "the table, and see that the file is not truncated."
+        )
+    cells = [pc.if_else(pc.equal(column, ""), None, column) for column in columns]
+    frame = _frame(pa.record_batch(cells, names=header.names), path, first_row)
+    frame.attrs |= {"headerless": not header.found, "decimal": header.decimal}
+    frame = frame if filled.all() else frame[filled]
+    if len(frame):
+        _check_last_row(frame.iloc[-1].fillna("").tolist(), header, f"{path.name}, row {frame.index[-1]}")
+    return frame
+
+
+def _check_last_row(cells: list[str], header: Header, place: str) -> None:
+    if "" in cells and _TOTAL.fullmatch(next(cell for cell in cells if cell)):
+        raise InputError(f"{place}: this is a row of totals, not an example. Remove it.")
+    swallowed = [line for line in cells[-1].splitlines()[1:] if line]
+    if swallowed and all(line.count(header.separator) >= len(cells) - 1 for line in swallowed):
+        raise InputError(f"{place}: a quote is not closed, so the rows below fell into its cell. Close it.")
+
+
+def _filled(column: pa.Array) -> np.ndarray:
+    return pc.not_equal(pc.utf8_trim(column, " \t\xa0-"), "").fill_null(False).to_numpy(zero_copy_only=False)
 
 
 def _explain(path: Path, encoding: str, error: str) -> InputError:
@@ -129,12 +160,4 @@ def _explain(path: Path, encoding: str, error: str) -> InputError:
         )
     if "Maximum line size" in error:
         return InputError(f"{place}: a line is over the limit of {limits.LINE_BYTES:,} bytes. Shorten its cells.")
-    if cells := re.search(r"Expected Number of Columns: (\d+) Found: (\d+)", error):
-        count = "more" if int(cells[2]) > int(cells[1]) else "fewer"
-        return InputError(
-            f"{place}: the row has {count} cells than the table's {cells[1]} columns. Quote any cell that holds the "
-            "separator, remove notes below the table, and check that the file is not truncated."
-        )
-    if "unterminated quote" in error:
-        return InputError(f'{place}: a quote is not closed at the end of its cell. Close it, and write " inside as "".')
     return InputError(f"{place} can't be read as a table: {error.splitlines()[0]} Save it again as CSV.")

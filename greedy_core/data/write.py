@@ -66,7 +66,7 @@ def save_raw(data: Any, folder: Path, name: str) -> Path:
     for column in frame.columns[[dtype.kind == "O" for dtype in frame.dtypes]]:  # Parquet takes no mixed types
         if not isinstance(frame[column].dtype, pd.StringDtype):
             frame[column] = frame[column].astype(object).map(spell, na_action="ignore").astype("string")
-    frame.attrs = {}
+    frame.attrs = {"decimal": frame.attrs.get("decimal")}
     frame.to_parquet(path := folder / f"{name}.parquet", index=False)
     return path
 

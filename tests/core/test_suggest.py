@@ -1,0 +1,54 @@
+import numpy as np
+import pytest
+
+from greedy_core.data.prepare import prepare
+from greedy_core.errors import InputError
+from greedy_core.spec import load_spec
+from greedy_core.suggest import suggest
+from tests.support.tables import people
+
+TABLE = people(300)
+
+
+def suggested(path, target=None, **options):
+    """The spec as `run` would load it, and its data."""
+    (file := path.with_name("spec.yaml")).write_text(suggest([path], path.name, target, **options), encoding="utf-8")
+    spec = load_spec(file)
+    return spec, prepare(spec.data, path.with_name("prepared"), seed=0)
+
+
+def test_a_labelled_table(tmp_path):
+    TABLE.rename(columns={"churned": "no: #1"}).to_csv(path := tmp_path / "My export (2).csv")
+    spec, data = suggested(path, "no: #1")
+    assert (spec.name, spec.finetune.kind, spec.layers[0].noise) == ("My-export-2", "backprop", "swap")
+    assert spec.data.id == "id"
+    assert data.preprocessor.columns == ["joined", "income", "gain", "visits", "city", "active"]
+    assert data.test.rows
+
+
+def test_scarce_labels_are_all_spent(tmp_path):
+    TABLE.assign(churned=TABLE["churned"][:40]).to_csv(path := tmp_path / "few.csv", index=False)
+    spec, data = suggested(path, "churned")
+    assert (spec.finetune.kind, len(data.labels.known), data.test) == ("semi_supervised", 40, None)
+    assert "test_fraction: 0  # 40 labels are too few" in (tmp_path / "spec.yaml").read_text(encoding="utf-8")
+
+
+def test_a_file_with_no_header_takes_a_position(tmp_path):
+    TABLE.to_csv(path := tmp_path / "people.data", index=False, header=False)
+    assert suggested(path, "8")[1].target.classes == ("left", "stayed")
+    with pytest.raises(InputError, match="give the column's position, 1 to 8"):
+        suggest([path], path.name, "churned")
+
+
+def test_words_among_numbers_and_decimal_commas_are_written_into_the_spec(tmp_path):
+    TABLE.to_csv(path := tmp_path / "people.csv", index=False, na_rep="unknown", decimal=",")
+    spec, _ = suggested(path, "churned")
+    assert (spec.data.missing, spec.data.decimal) == (("unknown",), ",")
+
+
+def test_images_get_a_belief_network(tmp_path):
+    np.save(path := tmp_path / "images.npy", np.random.default_rng(0).random((100, 8, 8)))
+    np.save(labels := tmp_path / "labels.npy", np.arange(100) % 3)
+    assert suggested(path)[0].finetune is None
+    spec, data = suggested(path, labels=([labels], "labels.npy"))
+    assert ({layer.kind for layer in spec.layers}, data.target.classes) == ({"rbm"}, (0, 1, 2))

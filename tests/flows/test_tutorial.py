@@ -1,0 +1,54 @@
+"""docs/tutorial.md, run as written, but on a free port and the test's own GREEDY_HOME."""
+
+import json
+import os
+import re
+import shlex
+import signal
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import httpx
+import pandas as pd
+
+PAGE = (Path(__file__).parents[2] / "docs/tutorial.md").read_text(encoding="utf-8")
+
+
+def wait_for(server, port):
+    for _ in range(600):
+        assert server.poll() is None, "the server stopped"
+        try:
+            return httpx.get(f"http://127.0.0.1:{port}/ping", trust_env=False).raise_for_status()
+        except httpx.TransportError:
+            time.sleep(0.3)
+    raise AssertionError("the server never answered")
+
+
+def test_the_tutorial_goes_from_a_csv_to_a_served_model(services, cli):
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    page = PAGE.replace("5001", str(port)).replace(".greedy/", f"{services}/")
+    exec(re.search(r"```python\n(.*?)```", page, re.S)[1], {})
+    *commands, serve, request = "".join(re.findall(r"```sh\n(.*?)```", page, re.S)).splitlines()
+
+    for line in commands:
+        command, _, output = line.partition(" > ")
+        outcome = cli(*shlex.split(command)[1:])
+        assert outcome.code == 0, outcome.err
+        if output:
+            Path(output).write_text(outcome.out, encoding="utf-8")
+    assert "semi_supervised" in Path("spec.yaml").read_text(encoding="utf-8")
+    predictions = pd.read_csv("predictions.csv")
+    assert (predictions["prediction"] != pd.read_csv("new.csv")["diagnosis"]).mean() < 0.1
+
+    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}", "no_proxy": "127.0.0.1"}
+    with subprocess.Popen(serve, shell=True, env=environment, start_new_session=True) as server:
+        try:
+            wait_for(server, port)
+            answer = subprocess.run(request, shell=True, env=environment, capture_output=True, check=True)
+        finally:
+            os.killpg(server.pid, signal.SIGKILL)
+    pd.testing.assert_frame_equal(pd.DataFrame(json.loads(answer.stdout)["predictions"]), predictions, atol=1e-6)

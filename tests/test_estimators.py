@@ -1,0 +1,73 @@
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from sklearn.datasets import load_diabetes, load_wine
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV, KFold
+from sklearn.pipeline import make_pipeline
+from sklearn.utils.estimator_checks import check_estimator
+
+from greedy import GreedyClassifier, GreedyRegressor, GreedyTransformer
+from tests.support.tables import people
+
+SMALL = [{"kind": "autoencoder", "units": 16, "epochs": 3}]
+QUICK = {"kind": "backprop", "epochs": 15, "learning_rate": 0.01}
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    "estimator",
+    [GreedyTransformer(SMALL), GreedyClassifier(SMALL, finetune=QUICK), GreedyRegressor(SMALL, finetune=QUICK)],
+    ids=lambda estimator: type(estimator).__name__,
+)
+def test_scikit_learns_checks(estimator):
+    results = check_estimator(estimator, on_fail=None)
+    assert len(results) > 40
+    assert [(result["check_name"], result["exception"]) for result in results if result["status"] == "failed"] == []
+
+
+def test_the_transformer_feeds_a_pipeline():
+    X, y = load_wine(return_X_y=True, as_frame=True)
+    pipeline = make_pipeline(GreedyTransformer([16], random_state=0), LogisticRegression())
+    assert pipeline.set_output(transform="pandas").fit(X[::2], y[::2]).score(X[1::2], y[1::2]) > 0.9
+
+
+def test_a_search_on_a_raw_table_with_most_labels_missing():
+    table = people(600).drop(columns="id")
+    y = table.pop("churned")
+    search = GridSearchCV(GreedyClassifier(SMALL, random_state=0), {"finetune": [QUICK, "linear"]}, cv=KFold(2))
+    search.fit(table, y.where(y.index % 3 == 0))
+    assert search.classes_.tolist() == ["left", "stayed"]
+    assert search.score(table, y) > 0.8
+
+
+def test_minus_one_is_a_class_unless_it_is_declared_missing():
+    X, y = load_wine(return_X_y=True)
+    y[::2] = -1
+    assert GreedyClassifier(SMALL, finetune=QUICK).fit(X, y).classes_.tolist() == [-1, 0, 1, 2]
+    assert GreedyClassifier(SMALL, finetune=QUICK, missing_label=-1).fit(X, y).classes_.tolist() == [0, 1, 2]
+
+
+def test_the_regressor_answers_in_the_targets_units():
+    X, y = load_diabetes(return_X_y=True)
+    regressor = GreedyRegressor(SMALL, finetune=QUICK, random_state=0).fit(X, np.where(np.arange(442) < 300, y, np.nan))
+    assert regressor.score(X[300:], y[300:]) > 0.3
+
+
+def test_fitting_imports_no_service():
+    script = f"""
+import sys, greedy
+greedy.GreedyTransformer({SMALL}).fit([[0, 1], [1, 0]])
+print(sorted({{"prefect", "mlflow", "boto3"}} & set(sys.modules)))
+"""
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout == "[]\n"
+
+
+def test_the_example_in_the_docs():
+    page = (Path(__file__).parents[1] / "docs/estimators.md").read_text(encoding="utf-8")
+    exec(re.search(r"```python\n(.*?)```", page, re.S)[1], names := {})
+    assert names["accuracy"] > 0.9
