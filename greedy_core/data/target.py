@@ -7,6 +7,7 @@ from typing import Any, Literal, Self
 import numpy as np
 import pandas as pd
 import torch
+from pydantic import StrictBool, StrictInt
 
 from ..config import Config
 from ..errors import InputError
@@ -24,7 +25,7 @@ _GAPS = GAPS - {"none", "-", "--"}  # these are also the names of classes
 class Target(Config):
     version: Literal[1] = 1
     task: Task
-    classes: tuple[bool, ...] | tuple[int, ...] | tuple[str, ...] = ()
+    classes: tuple[StrictBool, ...] | tuple[StrictInt, ...] | tuple[str, ...] = ()
     mean: float = 0
     scale: float = 1
     reading: Reading = Reading()

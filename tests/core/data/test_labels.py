@@ -27,9 +27,11 @@ def test_the_task_follows_the_labels(labels, task):
     assert Target.fit(labels).task == task
 
 
-@pytest.mark.parametrize("classes", [("007", "7a"), (2, 10), (False, True), ("A", "a"), ("None", "Severe")])
+@pytest.mark.parametrize(
+    "classes", [("007", "08"), (0, 1), (2, 10), (False, True), ("no", "yes"), ("A", "a"), ("None", "Severe")]
+)
 def test_classes_survive_storage_as_written(classes):
-    target = Target.model_validate_json(Target.fit([*classes[::-1], None]).model_dump_json())
+    target = Target.model_validate(Target.fit([*classes[::-1], None]).model_dump(mode="json"))
     assert repr(target.classes) == repr(classes)
     assert target.decode(np.eye(2))["prediction"].tolist() == list(classes)
 
