@@ -6,56 +6,143 @@ from typing import Literal
 import torch
 from pydantic import Field
 from torch import Tensor
+from torch.nn.functional import one_hot
 
 from ..data.dataset import Dataset
+from ..data.layout import Layout
 from ..labels import Labels, prediction
-from ..stack import Stack
+from ..stack import SAMPLE_ROWS, Stack
 from ..training.chain import Chain, Link
 from ..training.loop import Step, train
 from ..training.optimiser import Training
+from ..training.random import derive_seed
 from ..training.session import Session
-from .backprop import Network
+from .backprop import HEAD_ROWS, Network
 from .base import Tuned, TunerSettings
-from .supervision import new_head
+from .perturbation import AdversarialMask, ColumnSwap, Perturbation
+from .supervision import fitted_head
+
+REPLAYED_CELLS = 16_000_000  # labelled rows are kept at hand up to this size; the rest are met once an epoch
+LABELLED_SHARE = 0.25  # replayed rows per row of a batch
+RAMP_STEPS = 100  # early guesses are poor, so their weight rises over this many steps
+SHARE_RATE = 0.1
+MOST_OFFSET = 0.5  # in logits: enough to settle doubtful rows, too little to overrule the data
 
 
 class SemiSupervisedSettings(Training, TunerSettings):
     kind: Literal["semi_supervised"]
-    noise_level: float = Field(0.3, ge=0, lt=1)
-    consistency: float = Field(1, ge=0, le=1000)
+    batch_size: int = Field(200, ge=1, le=65_536)
+    noise_level: float | None = Field(None, ge=0, lt=1)  # the share of columns swapped, or of pixels masked
+    adversarial: float = Field(0.17, ge=0, le=10)  # for pixels: the step, as a share of a row's distance from the mean
+    dropout: float | None = Field(None, ge=0, lt=1)
+    consistency: float = Field(1, ge=0, le=1000)  # the weight of the unlabelled rows
+    align_classes: bool = True  # nudge the guesses towards the labelled rows' class shares
 
     def fit(self, stack: Stack, data: Dataset, labels: Labels | None, *, seed: int, session: Session) -> Tuned:
         assert labels is not None
-        epochs = min(200, math.ceil(1500 * self.batch_size / data.rows))
-        settings = self.with_defaults(epochs=epochs, learning_rate=0.002)
-        links: list[Link] = [*stack.layers, new_head(stack.layers[-1].settings.units, labels.outputs, seed)]
+        settings = self._sized_for(stack, data, labels)
+        order = torch.randperm(len(labels.known), generator=torch.Generator().manual_seed(derive_seed(seed, "replay")))
+        kept = labels.known[order[: max(1, REPLAYED_CELLS // data.layout.width)]]
+        features = data.take(kept)
+        head = fitted_head(stack.encode(features[:HEAD_ROWS]), labels.subset(kept[:HEAD_ROWS]))
+        links: list[Link] = [*stack.layers, head]
         chain = Chain(links, settings, data.rows, session.device)
-        step = ConsistencyStep(chain, data, labels, settings)
-        size = settings.batch_size
-        train(step, data, stage="fine-tune", epochs=settings.epochs, batch_size=size, seed=seed, session=session)
+        step = ConsistencyStep(chain, settings._perturbation(data, chain), labels, kept, features, settings)
+        epochs, batch_size = settings.epochs, settings.batch_size
+        train(step, data, stage="fine-tune", epochs=epochs, batch_size=batch_size, seed=seed, session=session)
         return self.restore(stack, labels.classes, chain.trained())
 
     def restore(self, stack: Stack, classes: int | None, tensors: dict[str, Tensor]) -> Tuned:
         return Network(self, stack, classes, tensors)
 
+    def _sized_for(self, stack: Stack, data: Dataset, labels: Labels) -> "SemiSupervisedSettings":
+        """Pixels gain from long training. A table soon starts to confirm its own mistakes."""
+        table, wide = _is_tabular(data.layout), min(layer.settings.units for layer in stack.layers) >= 32
+        steps = max(500, min(6000, len(labels.known))) if table else 6000
+        # A class can be told from a damaged row, but the best guess at a value shrinks towards the mean.
+        noise, dropout = (0.05, 0.1) if not labels.classes else (0.2, 0.4) if table else (0.3, 0)
+        return self.with_defaults(
+            epochs=min(200, math.ceil(steps / math.ceil(data.rows / self.batch_size))),
+            learning_rate=0.02 if self.optimizer == "sgd" else 0.002 if table else 0.004,
+            noise_level=noise,
+            dropout=dropout * wide,
+        )
+
+    def _perturbation(self, data: Dataset, chain: Chain) -> Perturbation:
+        assert self.noise_level is not None
+        if _is_tabular(data.layout):
+            return ColumnSwap(data.layout, self.noise_level, chain.kernels)
+        spread = float(data.sample(SAMPLE_ROWS).var(dim=0, correction=0).sum().sqrt())
+        return AdversarialMask(self.noise_level, self.adversarial * spread, chain.kernels)
+
+
+def _is_tabular(layout: Layout) -> bool:
+    """Whether each column says something of its own, unlike pixels and other arrays of intensities."""
+    return bool(layout.sources) or not (layout.image or layout.bernoulli)
+
 
 class ConsistencyStep(Step):
-    """Fits labelled rows to their labels, and masked unlabelled rows to what is predicted for them unmasked."""
+    """Fits perturbed rows to their labels or, where they have none, to a guess made from the clean row.
 
-    def __init__(self, chain: Chain, data: Dataset, labels: Labels, settings: SemiSupervisedSettings) -> None:
-        self.chain, self.settings, self.classes = chain, settings, labels.classes
+    Each batch is joined by some of the `kept` labelled rows, whose `features` are at hand.
+    """
+
+    def __init__(
+        self,
+        chain: Chain,
+        perturb: Perturbation,
+        labels: Labels,
+        kept: Tensor,
+        features: Tensor,
+        settings: SemiSupervisedSettings,
+    ) -> None:
+        self.chain, self.perturb, self.settings, self.classes = chain, perturb, settings, labels.classes
         self.random, self.dtype, self.learning_rate = chain.kernels, chain.kernels.dtype, settings.learning_rate
-        self.state = chain.optimiser.state
-        self.features = data.take(labels.known).to(self.random.device, self.dtype)
-        self.labels = labels.subset(labels.known).to(self.random.device)
+        device = self.random.device
+        self.labels, self.kept, self.features = labels.to(device), kept.to(device), features.to(device, self.dtype)
+        self.batch_size = min(len(labels.values), settings.batch_size)
+        self.temperature = 0.7 if isinstance(perturb, ColumnSwap) else 0.5
+        self.labelled_shares = self.labels.subset(self.kept).targets.mean(dim=0)
+        self.guessed_shares = self.labelled_shares.clone()
+        self.state = chain.optimiser.state | perturb.state | {"guessed_shares": self.guessed_shares}
 
-    def __call__(self, batch: Tensor, rows: Tensor, progress: float) -> Tensor:
-        count = len(batch)
-        chosen = self.random.integers(len(self.features), (count,))
-        labels, guess = self.labels.subset(chosen), prediction(self.chain.forward(batch), self.classes)
-        outputs = self.chain.forward(torch.cat([self.features[chosen], batch]), self.settings.noise_level)
-        gradient = prediction(outputs, self.classes) - torch.cat([labels.targets, guess])
-        gradient[count:] *= self.settings.consistency * min(1, 4 * progress)
-        self.chain.backward(gradient)
-        self.chain.optimiser.step(progress, scale=1 / count)
-        return labels.loss(outputs[:count]).mean()
+    def __call__(self, batch: Tensor, rows: Tensor, progress: float) -> Tensor | None:
+        chain, settings, steps = self.chain, self.settings, int(self.chain.optimiser.steps)
+        count = math.ceil(self.batch_size * LABELLED_SHARE)
+        chosen = self.random.integers(len(self.kept), [count])
+        inputs, values = torch.cat([self.features[chosen], batch]), self.labels.values[self.kept[chosen]]
+        values = torch.cat([values, self.labels.values[rows]])
+        labels, unknown = Labels(values.nan_to_num(), self.classes), values.isnan()[:, None]
+
+        clean = chain.forward(inputs)
+        targets = labels.targets.clone()
+        targets[count:] = torch.where(unknown[count:], self.guess(clean[count:]), targets[count:])
+        outputs = chain.forward(self.perturb(inputs, count, lambda: self.slope(clean), steps), 0, settings.dropout or 0)
+
+        gradient = prediction(outputs, self.classes) - targets
+        gradient *= torch.where(unknown, settings.consistency * min(1, steps / RAMP_STEPS), 1.0)
+        gradient[:count] *= self.batch_size / count
+        chain.backward(gradient)
+        chain.optimiser.step(progress, scale=1 / self.batch_size)
+        return labels.loss(outputs)[:count].mean() if self.measure else None
+
+    def guess(self, outputs: Tensor) -> Tensor:
+        """The targets for unlabelled rows. Sharpening them pushes the boundaries away from the data."""
+        if not self.classes:
+            return outputs
+        if self.settings.align_classes:
+            # Left alone, a class that gets ahead takes its neighbour's rows and grows further.
+            shortfall = ((self.labelled_shares + 1e-6) / (self.guessed_shares + 1e-6)).log()
+            outputs = outputs + shortfall.clamp(-MOST_OFFSET, MOST_OFFSET)
+        guesses = (outputs / self.temperature).softmax(dim=1)
+        self.guessed_shares.lerp_(guesses.mean(dim=0), SHARE_RATE)
+        return guesses
+
+    def slope(self, outputs: Tensor) -> Tensor:
+        """The gradient, at the last pass's input, of the rivals' lead over the predicted class, or of ± the value."""
+        if self.classes:
+            top = one_hot(outputs.argmax(dim=1), self.classes)
+            towards = (outputs - 1e4 * top).softmax(dim=1) - top
+        else:
+            towards = self.random.normal(outputs.shape).sign()
+        return self.chain.backward(towards, weights=False, inputs=True).float()

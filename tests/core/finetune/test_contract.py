@@ -15,6 +15,7 @@ TUNERS = [
     {"kind": "backprop", "epochs": 10},
     {"kind": "linear", "epochs": 20},
     {"kind": "knn"},
+    {"kind": "semi_supervised", "epochs": 20, "batch_size": 60, "learning_rate": 0.01},
     {"kind": "autoencoder", "epochs": 20, "learning_rate": 0.01},
     {"kind": "up_down", "epochs": 20, "batch_size": 30},
     {"kind": "dbm", "epochs": 5, "predictor": {"epochs": 20}},

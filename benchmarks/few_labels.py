@@ -1,0 +1,64 @@
+"""Test error with few labels, with and without pretraining, over several draws of the labels.
+
+python benchmarks/few_labels.py examples/mnist-100-labels.yaml examples/mnist-1000-labels.yaml --set data.root=FOLDER
+
+The specs must share their data and layers, which are trained once. Draws and fine-tuning take the seeds 0, 1, 2…
+"""
+
+import argparse
+import time
+from pathlib import Path
+from statistics import mean
+from tempfile import TemporaryDirectory
+
+import torch
+
+from greedy_core.data.dataset import Dataset
+from greedy_core.data.prepare import prepare
+from greedy_core.data.split import draw_labels
+from greedy_core.finetune import fine_tune
+from greedy_core.labels import Labels
+from greedy_core.spec import load_spec
+from greedy_core.stack import pretrain, resolve, untrained
+
+
+def spend(labels: Labels, budget: int, seed: int) -> Labels:
+    """The class labels that `data.label_budget` keeps under that seed."""
+    rows = torch.from_numpy(draw_labels(labels.values.nan_to_num(-1).long().numpy(), budget, seed))
+    return Labels(torch.full_like(labels.values, torch.nan).index_copy(0, rows, labels.values[rows]), labels.classes)
+
+
+def error(probabilities: torch.Tensor, labels: Labels) -> float:
+    return 100 * float((probabilities.argmax(dim=1) != labels.values).float().mean())
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("specs", nargs="+", type=Path)
+    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
+    parser.add_argument("--draws", type=int, default=3)
+    options = parser.parse_args()
+    specs = [load_spec(path, options.set) for path in options.specs]
+    first = specs[0]
+    with TemporaryDirectory() as folder:
+        prepared = prepare(first.data.model_copy(update={"label_budget": None}), Path(folder), seed=first.seed)
+        assert prepared.labels and prepared.test and prepared.test_labels, "the spec needs labelled test rows"
+        data: Dataset = prepared.train
+        test = prepared.test.head(prepared.test.rows)
+        layers = resolve(first.layers, first.finetune, data.layout, data.rows)
+        starts = {"pretrained": pretrain(layers, data, seed=first.seed), "scratch": untrained(layers, data, first.seed)}
+        for start, stack in starts.items():
+            for spec in specs:
+                assert spec.finetune and spec.data.label_budget and spec.layers == first.layers
+                errors = []
+                for seed in range(options.draws):
+                    labels, began = spend(prepared.labels, spec.data.label_budget, seed), time.process_time()
+                    tuned = fine_tune(spec.finetune, stack, data, labels, seed=seed)
+                    errors.append(error(tuned.predict(test), prepared.test_labels))
+                    seconds = time.process_time() - began
+                    print(f"{spec.name}, {start}, draw {seed}: {errors[-1]:.2f}% in {seconds:.0f} CPU s", flush=True)
+                print(f"{spec.name}, {start}, mean: {mean(errors):.2f}%", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,13 @@
+# MNIST with 1000 labels, and no use of pixel positions. Every image pretrains, and keeps teaching in the fine-tuning.
+name: mnist-1000-labels
+data:
+  root: data/mnist
+  train: train-images-idx3-ubyte.gz
+  labels: train-labels-idx1-ubyte.gz
+  test: t10k-images-idx3-ubyte.gz
+  test_labels: t10k-labels-idx1-ubyte.gz
+  label_budget: 1000
+layers:
+  - {kind: autoencoder, units: 512, activation: relu, noise_level: 0.5, epochs: 12}
+  - {kind: autoencoder, units: 256, activation: relu, noise_level: 0.5, epochs: 8}
+finetune: {kind: semi_supervised, epochs: 20, noise_level: 0.2}

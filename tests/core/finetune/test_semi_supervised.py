@@ -1,0 +1,100 @@
+"""The unlabelled rows must help, and must not drag the predictions towards even classes."""
+
+import math
+
+import pytest
+import torch
+from torch.testing import assert_close
+
+from greedy_core.data.dataset import Dataset
+from greedy_core.data.layout import Layout
+from greedy_core.finetune import fine_tune, semi_supervised
+from greedy_core.finetune.perturbation import AdversarialMask, ColumnSwap
+from greedy_core.finetune.semi_supervised import ConsistencyStep
+from greedy_core.finetune.supervision import new_head
+from greedy_core.labels import Labels
+from greedy_core.stack import untrained
+from greedy_core.training.chain import Chain
+from greedy_core.training.kernels import Kernels
+from greedy_core.training.random import Random
+from greedy_core.training.session import Session
+from tests.support.toy import killed_and_resumed, layer_settings, random_layer, tuner_settings
+
+
+def clusters(share, rows=1000, width=40, gap=5):
+    """Two round clusters, `gap` standard deviations apart. The second holds that share of the rows."""
+    classes = (torch.arange(rows) < share * rows).float()
+    features = Random(0).normal([rows, width]) + (classes[:, None] - share) * gap / math.sqrt(width)
+    return Dataset.of(features, Layout(gaussian=width)), classes
+
+
+def few(classes, first, second):
+    values = torch.full_like(classes, torch.nan)
+    values[:second], values[-first:] = 1, 0
+    return Labels(values, 2)
+
+
+def predictions(data, labels, session=None, **options):
+    stack = untrained([layer_settings("autoencoder", 32)], data, seed=0)
+    settings = tuner_settings("semi_supervised", **{"epochs": 50, "learning_rate": 0.01} | options)
+    return fine_tune(settings, stack, data, labels, seed=0, session=session).predict(data.head(data.rows))
+
+
+def error(probabilities, classes):
+    return float((probabilities.argmax(dim=1) != classes).float().mean())
+
+
+def test_the_unlabelled_rows_halve_the_error():
+    data, classes = clusters(0.5)
+    labels = few(classes, 3, 3)
+    assert error(predictions(data, labels), classes) < error(predictions(data, labels, consistency=0), classes) / 2
+
+
+@pytest.mark.parametrize("labelled", [(18, 2), (10, 10)], ids=["a fair sample", "as many labels for each class"])
+def test_a_rare_class_keeps_its_share(labelled):
+    data, classes = clusters(0.1)
+    assert error(predictions(data, few(classes, *labelled)), classes) < 0.04
+
+
+def test_labels_beyond_those_kept_at_hand_still_teach(monkeypatch):
+    monkeypatch.setattr(semi_supervised, "REPLAYED_CELLS", 1)  # one row, so only one class is replayed
+    data, classes = clusters(0.5)
+    assert error(predictions(data, Labels(classes, 2), epochs=20), classes) < 0.03
+
+
+def test_a_table_resumes_with_the_relevance_of_its_columns():
+    data, classes = clusters(0.5)
+    labels = few(classes, 5, 5)
+    resumed, _ = killed_and_resumed(lambda session: predictions(data, labels, session, epochs=6), 3)
+    assert torch.equal(resumed, predictions(data, labels, Session(), epochs=6))
+
+
+def test_a_single_row_with_a_single_class_trains():
+    data = Dataset.of(torch.ones(1, 3), Layout(gaussian=3))
+    assert predictions(data, Labels(torch.zeros(1), 2), epochs=3).argmax() == 0
+
+
+def test_the_slope_is_the_gradient_of_the_rivals_lead():
+    layer = random_layer("autoencoder", 6, Layout(gaussian=4))
+    links, labels = [layer, new_head(6, 3, seed=0)], Labels(torch.arange(3.0), 3)
+    settings, rows = tuner_settings("semi_supervised", learning_rate=0.1), Random(0).normal([3, 4])
+    chain = Chain(links, settings, 3, torch.device("cpu"))
+    step = ConsistencyStep(chain, AdversarialMask(0, 1, chain.kernels), labels, labels.known, rows, settings)
+    leaf = rows.clone().requires_grad_()
+    ranked = links[1].encode(layer.encode(leaf)).sort(dim=1).values
+    (expected,) = torch.autograd.grad((ranked[:, :-1].logsumexp(dim=1) - ranked[:, -1]).sum(), leaf)
+    assert_close(step.slope(chain.forward(rows)), expected)
+
+
+def test_the_adversarial_step_has_the_given_length():
+    moved = AdversarialMask(0, 2, Kernels())(torch.ones(3, 2), 1, lambda: torch.tensor([[3.0, -4]] * 3), 0)
+    assert_close(moved, torch.tensor([[2.2, -0.6]] * 3))
+
+
+def test_columns_are_swapped_whole_and_idle_ones_most():
+    swap = ColumnSwap(Layout(gaussian=1, softmax=(2,), sources=(0, 1, 1)), 0.2, Kernels())
+    rows = torch.arange(2000.0)[:, None].repeat(1, 3)
+    for step in range(0, 200, 10):
+        swapped = swap(rows, 0, lambda: torch.tensor([1.0, 0, 0]), step)
+    assert torch.equal(swapped[:, 1], swapped[:, 2])
+    assert_close((swapped != rows).float().mean(dim=0), torch.tensor([0.2, 0.8, 0.8]), atol=0.03, rtol=0)
