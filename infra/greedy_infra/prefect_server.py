@@ -24,8 +24,9 @@ _SERVER_SETTINGS = {
     "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": "false",
     "PREFECT_SERVER_DATABASE_TIMEOUT": "60",
     "PREFECT_SERVER_UI_ENABLED": "false",
-    # Runs' tasks are written in batches, and a short command must not end before its batch does.
-    "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_FLUSH_INTERVAL": "0.5",
+    "PREFECT_SERVER_SERVICES_TRIGGERS_ENABLED": "false",
+    # Tasks are recorded in batches, and a short command must not end before its batch does. A fraction would spin.
+    "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_FLUSH_INTERVAL": "1",
 }
 
 
@@ -68,7 +69,7 @@ temporary_server = cache(TemporaryServer)
 def _serve(descriptor: int) -> None:
     def watch_parent() -> None:
         sys.stdin.read()  # returns when the parent closes the pipe, or dies
-        threading.Event().wait(0.6)
+        threading.Event().wait(1.5)
         os._exit(0)  # SQLite's journal makes this safe, and a graceful stop takes seconds
 
     threading.Thread(target=watch_parent, daemon=True).start()
