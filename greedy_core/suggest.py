@@ -82,7 +82,7 @@ def suggest(
             f"  {key}: {_yaml(value)}" + (f"  # {reasons[key]}" if key in reasons else "")
             for key, value in data.items()
         ),
-        *_layers(survey),
+        *_layers(survey, mostly_unlabelled),
         _finetune(survey, mostly_unlabelled),
     ]
     return "\n".join(lines) + "\n"
@@ -111,9 +111,12 @@ def _survey(paths: Sequence[Path], label_paths: Sequence[Path] | None, spec: Dat
     return _Survey(len(everything), labelled, target, preprocessor.layout, ids, notes)
 
 
-def _layers(survey: _Survey) -> list[str]:
+def _layers(survey: _Survey, mostly_unlabelled: bool) -> list[str]:
     layout = survey.layout
     units = 128 if survey.rows < 1_000 else 256 if survey.rows < 10_000 or layout.width < 200 else 512
+    if layout.image and survey.target and mostly_unlabelled:
+        layer = "  - {{kind: autoencoder, units: {}, activation: relu, noise_level: 0.5}}"
+        return ["layers:  # each learns to restore masked values", layer.format(units), layer.format(units // 2)]
     if layout.image and layout.bernoulli and layout.image[2] == 1:
         return [
             "layers:  # a deep belief network, which can also draw samples",

@@ -15,7 +15,7 @@ from ..stack import SAMPLE_ROWS, Stack
 from ..training.chain import Chain, Link
 from ..training.loop import Step, train
 from ..training.optimiser import Training
-from ..training.random import derive_seed
+from ..training.random import Random, derive_seed
 from ..training.session import Session
 from .backprop import HEAD_ROWS, Network
 from .base import Tuned, TunerSettings
@@ -36,18 +36,22 @@ class SemiSupervisedSettings(Training, TunerSettings):
     adversarial: float = Field(0.17, ge=0, le=10)  # for pixels: the step, as a share of a row's distance from the mean
     dropout: float | None = Field(None, ge=0, lt=1)
     consistency: float = Field(1, ge=0, le=1000)  # the weight of the unlabelled rows
-    align_classes: bool = True  # nudge the guesses towards the labelled rows' class shares
+    align_classes: bool = True  # nudge the guesses towards the labels' class shares, if they are a fair sample
 
     def fit(self, stack: Stack, data: Dataset, labels: Labels | None, *, seed: int, session: Session) -> Tuned:
         assert labels is not None
         settings = self._sized_for(stack, data, labels)
         order = torch.randperm(len(labels.known), generator=torch.Generator().manual_seed(derive_seed(seed, "replay")))
         kept = labels.known[order[: max(1, REPLAYED_CELLS // data.layout.width)]]
-        features = data.take(kept)
+        features, sample = data.take(kept), data.sample(SAMPLE_ROWS)
+        if not is_fair_sample(features, sample):
+            settings = settings.model_copy(update={"align_classes": False})
         head = fitted_head(stack.encode(features[:HEAD_ROWS]), labels.subset(kept[:HEAD_ROWS]))
         links: list[Link] = [*stack.layers, head]
         chain = Chain(links, settings, data.rows, session.device)
-        step = ConsistencyStep(chain, settings._perturbation(data, chain), labels, kept, features, settings)
+        step = ConsistencyStep(
+            chain, settings._perturbation(data.layout, sample, chain), labels, kept, features, settings
+        )
         epochs, batch_size = settings.epochs, settings.batch_size
         train(step, data, stage="fine-tune", epochs=epochs, batch_size=batch_size, seed=seed, session=session)
         return self.restore(stack, labels.classes, chain.trained())
@@ -68,17 +72,28 @@ class SemiSupervisedSettings(Training, TunerSettings):
             dropout=dropout * wide,
         )
 
-    def _perturbation(self, data: Dataset, chain: Chain) -> Perturbation:
+    def _perturbation(self, layout: Layout, sample: Tensor, chain: Chain) -> Perturbation:
         assert self.noise_level is not None
-        if _is_tabular(data.layout):
-            return ColumnSwap(data.layout, self.noise_level, chain.kernels)
-        spread = float(data.sample(SAMPLE_ROWS).var(dim=0, correction=0).sum().sqrt())
+        if _is_tabular(layout):
+            return ColumnSwap(layout, self.noise_level, chain.kernels)
+        spread = float(sample.var(dim=0, correction=0).sum().sqrt())
         return AdversarialMask(self.noise_level, self.adversarial * spread, chain.kernels)
 
 
 def _is_tabular(layout: Layout) -> bool:
     """Whether each column says something of its own, unlike pixels and other arrays of intensities."""
     return bool(layout.sources) or not (layout.image or layout.bernoulli)
+
+
+def is_fair_sample(labelled: Tensor, sample: Tensor) -> bool:
+    """Whether the labelled rows' mean is as near to the sample's as that of 99% of random draws would be.
+
+    People often label as many rows of each class, and then the labels say nothing of the classes' shares.
+    """
+    mean = sample.mean(dim=0)
+    scale = math.sqrt((1 / len(labelled) + 1 / len(sample)) / len(sample))
+    by_chance = (Random().normal([500, len(sample)]) @ (sample - mean)).norm(dim=1) * scale
+    return bool((labelled.mean(dim=0) - mean).norm() <= by_chance.quantile(0.99))
 
 
 class ConsistencyStep(Step):

@@ -10,7 +10,7 @@ from greedy_core.data.dataset import Dataset
 from greedy_core.data.layout import Layout
 from greedy_core.finetune import fine_tune, semi_supervised
 from greedy_core.finetune.perturbation import AdversarialMask, ColumnSwap
-from greedy_core.finetune.semi_supervised import ConsistencyStep
+from greedy_core.finetune.semi_supervised import ConsistencyStep, is_fair_sample
 from greedy_core.finetune.supervision import new_head
 from greedy_core.labels import Labels
 from greedy_core.stack import untrained
@@ -54,6 +54,13 @@ def test_the_unlabelled_rows_halve_the_error():
 def test_a_rare_class_keeps_its_share(labelled):
     data, classes = clusters(0.1)
     assert error(predictions(data, few(classes, *labelled)), classes) < 0.04
+
+
+def test_random_draws_are_fair_and_even_classes_of_skewed_data_are_not():
+    data, classes = clusters(0.1)
+    sample = data.head(data.rows)
+    assert sum(is_fair_sample(data.sample(20, seed), sample) for seed in range(20)) >= 19
+    assert not is_fair_sample(data.take(few(classes, 10, 10).known), sample)
 
 
 def test_labels_beyond_those_kept_at_hand_still_teach(monkeypatch):
