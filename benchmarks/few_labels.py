@@ -13,19 +13,12 @@ from tempfile import TemporaryDirectory
 
 import torch
 
-from greedy_core.data.dataset import Dataset
 from greedy_core.data.prepare import prepare
 from greedy_core.data.split import draw_labels
 from greedy_core.finetune import fine_tune
 from greedy_core.labels import Labels
 from greedy_core.spec import load_spec
 from greedy_core.stack import pretrain, resolve, untrained
-
-
-def spend(labels: Labels, budget: int, seed: int) -> Labels:
-    """The class labels that `data.label_budget` keeps under that seed."""
-    rows = torch.from_numpy(draw_labels(labels.values.nan_to_num(-1).long().numpy(), budget, seed))
-    return Labels(torch.full_like(labels.values, torch.nan).index_copy(0, rows, labels.values[rows]), labels.classes)
 
 
 def error(probabilities: torch.Tensor, labels: Labels) -> float:
@@ -43,8 +36,7 @@ def main() -> None:
     with TemporaryDirectory() as folder:
         prepared = prepare(first.data.model_copy(update={"label_budget": None}), Path(folder), seed=first.seed)
         assert prepared.labels and prepared.test and prepared.test_labels, "the spec needs labelled test rows"
-        data: Dataset = prepared.train
-        test = prepared.test.head(prepared.test.rows)
+        data, test = prepared.train, prepared.test.head(prepared.test.rows)
         layers = resolve(first.layers, first.finetune, data.layout, data.rows)
         starts = {"pretrained": pretrain(layers, data, seed=first.seed), "scratch": untrained(layers, data, first.seed)}
         for start, stack in starts.items():
@@ -52,7 +44,7 @@ def main() -> None:
                 assert spec.finetune and spec.data.label_budget and spec.layers == first.layers
                 errors = []
                 for seed in range(options.draws):
-                    labels, began = spend(prepared.labels, spec.data.label_budget, seed), time.process_time()
+                    labels, began = draw_labels(prepared.labels, spec.data.label_budget, seed), time.process_time()
                     tuned = fine_tune(spec.finetune, stack, data, labels, seed=seed)
                     errors.append(error(tuned.predict(test), prepared.test_labels))
                     seconds = time.process_time() - began

@@ -14,12 +14,14 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
-from few_labels import error, spend
+import torch
+from few_labels import error
 
 from greedy_core.data.prepare import prepare
 from greedy_core.data.split import draw_labels
 from greedy_core.evaluation.baselines import fit_baseline
 from greedy_core.finetune import fine_tune
+from greedy_core.labels import Labels
 from greedy_core.spec import load_spec
 from greedy_core.stack import pretrain, resolve, untrained
 from greedy_core.suggest import suggest
@@ -32,7 +34,8 @@ def measure(path: Path, target: str, budget: int, draws: int, folder: Path) -> d
     table = pd.read_csv(path, dtype=str, keep_default_na=False)
     held = np.random.default_rng(0).random(len(table)) < 0.25
     rows, file = table[~held].reset_index(drop=True), folder / "train.csv"
-    spent = rows.index.isin(draw_labels(rows[target].factorize()[0], budget, 0))
+    codes, classes = rows[target].factorize()
+    spent = rows.index.isin(draw_labels(Labels(torch.tensor(codes).float(), len(classes)), budget, 0).known.numpy())
     rows.assign(**{target: rows[target].where(spent)}).to_csv(file, index=False)
     (folder / "spec.yaml").write_text(suggest([file], file.name, target), encoding="utf-8")
     spec = load_spec(folder / "spec.yaml")
@@ -46,7 +49,7 @@ def measure(path: Path, target: str, budget: int, draws: int, folder: Path) -> d
     starts = {"pretrained": pretrain(layers, data, seed=spec.seed), "scratch": untrained(layers, data, spec.seed)}
     errors = defaultdict(list)
     for seed in range(draws):
-        labels = spend(prepared.labels, budget, seed)
+        labels = draw_labels(prepared.labels, budget, seed)
         models = {name: fine_tune(spec.finetune, s, data, labels, seed=seed).predict for name, s in starts.items()}
         for name, predict in (
             models | {name: fit_baseline(name, data, labels, seed=seed) for name in BASELINES}

@@ -26,7 +26,7 @@ log = logging.getLogger("greedy")
 
 ATTEMPTS = 4
 AT_ONCE = 16  # jobs that one flow keeps queued or running
-POLL_SECONDS = 1.0
+LONGEST_PAUSE_SECONDS = 5.0
 
 # None while work stays in this process. The event is set when the flow wants its jobs stopped.
 _stopping: contextvars.ContextVar[threading.Event | None] = contextvars.ContextVar("stopping", default=None)
@@ -97,9 +97,10 @@ def _run_job(server: Server, name: str, parameters: Json, key: str, stopping: th
     child = server.call(
         lambda: start(JOB_DEPLOYMENT, parameters=parameters, flow_run_name=name, idempotency_key=key, timeout=0)
     )
+    pause = 0.5  # short jobs are noticed quickly, and long ones cost the server little
     try:
         while (run := server.run(child.id))["state_type"] not in FINAL:
-            if stopping.wait(POLL_SECONDS):
+            if stopping.wait(pause := min(1.07 * pause, LONGEST_PAUSE_SECONDS)):
                 raise ServiceError(f"{name} was stopped with the rest of its flow.")
     except BaseException:
         with suppress(Exception):  # the first error is the one to report

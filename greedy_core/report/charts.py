@@ -65,9 +65,11 @@ def lines(
 def code_map(points: np.ndarray, colours: Sequence[str] | np.ndarray, scale: str | None = None) -> bytes:
     """[rows, 2] points, each with a colour, or with a number on a colour bar named `scale`."""
     axes = new_axes("", "", (6.4, 4.6))
-    dots = axes.scatter(*points.T, c=colours, s=9 if len(points) > 300 else 22, alpha=0.8, linewidths=0)
+    x, y = points.T
+    dots = axes.scatter(x, y, c=colours, s=12 if len(x) > 300 else 22, alpha=0.8, linewidths=0, plotnonfinite=True)
     axes.set(xticks=[], yticks=[])
     if scale:
+        dots.set_cmap(dots.get_cmap().with_extremes(bad=GREY))  # rows with no label
         bar = axes.figure.colorbar(dots)
         bar.set_label(scale, fontsize=9, parse_math=False)
         bar.ax.tick_params(labelsize=8)
@@ -86,11 +88,12 @@ def heatmap(values: np.ndarray, x: str, y: str, names: Sequence[str] = ()) -> by
     axes = new_axes(x, y, (8, 1.4 + 0.16 * len(names)) if names else (5.6, 4.8))
     limit = float(np.abs(values).max()) or 1.0
     colours, low = ("RdBu_r", -limit) if names else ("Blues", 0)
-    left, top = 0.5, 0.5  # units and classes count from 1
+    left, top = 0.5, 0.5  # classes count from 1
     extent = (left, left + values.shape[1], top + len(values), top)
     image = axes.imshow(values, cmap=colours, vmin=low, vmax=limit, aspect="auto", extent=extent, interpolation="none")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     if names:
+        axes.set_xticks([])  # these are a choice of units, not all in order
         axes.set_yticks(range(1, len(names) + 1), [shorten(name, 32) for name in names], parse_math=False)
     axes.figure.colorbar(image, fraction=0.04, pad=0.02).ax.tick_params(labelsize=8)
     return png(axes)

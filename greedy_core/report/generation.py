@@ -25,7 +25,7 @@ def generation_sections(model: Model, features: Tensor) -> list[Section]:
     sections = []
     if generative.can_sample(model):
         try:
-            sections.append(_samples(model, steps, 5 if weights > LARGE else 10))
+            sections.append(_samples(model, steps, 4 if weights > LARGE else 10))
         except InputError as error:  # such as weights under which the chains run away
             sections.append(Section("Samples", str(error)))
     steps = min(steps, STEPS)

@@ -30,7 +30,7 @@ class AutoencoderStep(Step):
         working, gradients = self.optimiser.working, self.optimiser.gradients
         decoder = working.get("decoder", working["weight"])
         visible, hidden = self.visible[: 2 * count], self.hidden[: 2 * count]
-        noisy, error, code_error, code = *visible.split(count), *hidden.split(count)
+        noisy, error, code_error, code = visible[:count], visible[count:], hidden[:count], hidden[count:]
 
         if layer.settings.noise == "masking":
             kernels.activate(noisy.copy_(batch), None, "linear", layer.settings.noise_level)

@@ -30,7 +30,7 @@ class RBMStep(Step):
     def __call__(self, batch: Tensor, rows: Tensor, progress: float) -> Tensor | None:
         settings, count, gradients = self.settings, len(batch), self.optimiser.gradients
         visible, hidden, chains = self.visible[: 2 * count], self.hidden[: 2 * count], self.chains[:count]
-        data, model, data_hidden, model_hidden = *visible.split(count), *hidden.split(count)
+        data, model, data_hidden, model_hidden = visible[:count], visible[count:], hidden[:count], hidden[count:]
         data.copy_(batch)
         if settings.binarize:
             binary = self.rbm.layout.split(data)[1]

@@ -14,7 +14,7 @@ from tests.support.services import ANY_PORTS, INFRA, NO_CALLS_OUT
 FINAL = ("COMPLETED", "FAILED", "CRASHED", "CANCELLED")
 
 
-def eventually(look, seconds=900, every=1.0):
+def eventually(look, seconds=900, every=2.0):
     """The first answer that is true."""
     deadline = time.monotonic() + seconds
     while not (seen := look()):

@@ -43,7 +43,10 @@ def test_two_ranks_survive_a_kill_and_give_the_layers_of_one_process(home):
     np.save("train.npy", prototypes(rows=201)[0].head(201).numpy())
     Path("spec.json").write_text(json.dumps(SPEC))
     with torchrun() as job:
-        next(line for line in job.stderr if "epoch 3/60" in line)
+        log = ""
+        while "epoch 3/60" not in log:
+            log += (line := job.stderr.readline())
+            assert line, log
         ranks = Path(f"/proc/{job.pid}/task/{job.pid}/children").read_text().split()
         os.kill(int(ranks[-1]), signal.SIGKILL)
         job.communicate(timeout=120)

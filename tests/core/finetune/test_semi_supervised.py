@@ -63,6 +63,14 @@ def test_random_draws_are_fair_and_even_classes_of_skewed_data_are_not():
     assert not is_fair_sample(data.take(few(classes, 10, 10).known), sample)
 
 
+def test_a_table_s_values_are_not_shrunk_to_their_mean():
+    features = Random(0).normal([600, 8])
+    truth = (features[:, 0] + features[:, 1].abs() - 0.8) / 1.17  # standardised
+    values = torch.where(torch.arange(600) < 100, truth, torch.nan)
+    predicted = predictions(Dataset.of(features, Layout(gaussian=8)), Labels(values, 0), epochs=100)[:, 0]
+    assert (predicted - truth).square().mean() < 0.06
+
+
 def test_labels_beyond_those_kept_at_hand_still_teach(monkeypatch):
     monkeypatch.setattr(semi_supervised, "REPLAYED_CELLS", 1)  # one row, so only one class is replayed
     data, classes = clusters(0.5)

@@ -1,0 +1,62 @@
+import numpy as np
+import pytest
+
+import greedy
+from tests.support.tiny import customers, table_spec
+
+pytestmark = pytest.mark.usefixtures("services")
+WEAK = ["layers=[{kind: rbm, units: 1, epochs: 1}]", "data.label_budget=8"]
+
+
+def test_a_challenger_wins_only_if_it_is_no_worse(cli):
+    spec = table_spec()
+    weak, good, worse = greedy.run(spec, WEAK), greedy.run(spec), greedy.run(spec, [*WEAK, "seed=1"])
+
+    assert [run["promotion"]["promoted"] for run in (weak, good, worse)] == [True, True, False]
+    figures = [worse["promotion"][name] for name in ("champion", "challenger")]
+    assert figures == [good["metrics"]["test_error"], worse["metrics"]["test_error"]]
+    listed = cli("models", "--json").json["models"]
+    assert [version["aliases"] for version in listed] == [[], ["champion"], ["challenger"]]
+    assert listed[2]["promotion"] == worse["promotion"]
+
+    assert cli("promote", "churn@challenger", "--json").json == {"model": worse["model"], "previous": good["model"]}
+    assert [cli("rollback", "churn", "--json").json["model"] for _ in range(2)] == [good["model"], weak["model"]]
+    assert cli("rollback", "churn").code == 2
+    assert greedy.run(spec)["champion"] == weak["model"]  # tonight's run doesn't undo the rollback
+
+
+def test_rows_that_the_champion_trained_on_do_not_count():
+    spec = table_spec()
+    greedy.run(spec, ["data.test_fraction=0"])
+    assert "no test rows are new to both" in greedy.run(spec)["promotion"]["reason"]
+
+    customers(100, start=350).to_csv("test.csv", index=False)
+    customers(300).assign(spend=lambda table: table.spend + 30).to_csv("train.csv", index=False)
+    result = greedy.run(spec, ["data.test=test.csv"])
+    assert (result["promotion"]["rows"], result["promotion"]["promoted"]) == (50, False)
+    assert [column["column"] for column in result["drift"]] == ["spend"]
+
+
+def test_stacks_are_judged_by_reconstruction_until_one_predicts():
+    spec = table_spec()
+    narrow, wide = (
+        greedy.run(spec, ["finetune=null", f"layers=[{{kind: autoencoder, units: {units}}}]"]) for units in (1, 16)
+    )
+    assert (wide["promotion"]["metric"], wide["champion"]) == ("reconstruction_error", wide["model"])
+
+    tuned = greedy.finetune(narrow["model"], spec)
+    assert [(x["digest"], x["reused"]) for x in tuned["layers"]] == [(narrow["layers"][0]["digest"], True)]
+    assert tuned["champion"] == tuned["model"] == "models:/churn/3"
+    assert greedy.run(spec, ["finetune=null"])["champion"] == tuned["model"]
+
+
+def test_other_columns_or_classes_are_registered_but_not_promoted():
+    greedy.run(spec := table_spec(), WEAK)
+    customers().assign(extra=np.arange(400) % 7).to_csv("train.csv", index=False)
+    wider = greedy.run(spec)
+    customers().replace({"yes": "left"}).to_csv("train.csv", index=False)
+    renamed = greedy.run(spec)
+
+    assert (renamed["model"], renamed["champion"]) == ("models:/churn/3", "models:/churn/1")
+    assert "other columns" in wider["promotion"]["reason"]
+    assert "other classes" in renamed["promotion"]["reason"]

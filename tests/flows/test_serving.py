@@ -1,0 +1,51 @@
+"""The registered model, away from this package."""
+
+import json
+import subprocess
+import sys
+
+import mlflow.pyfunc
+import pandas as pd
+import pytest
+from mlflow.exceptions import MlflowException
+from mlflow.pyfunc.scoring_server import invocations
+
+import greedy
+from tests.support.tiny import customers, table_spec
+
+ALONE = """
+import sys
+for name in "greedy greedy_core greedy_infra greedy_tasks prefect duckdb boto3".split():
+    sys.modules[name] = None
+import mlflow.pyfunc, pandas as pd
+model = mlflow.pyfunc.load_model("models:/churn@champion")
+model.predict(pd.read_csv("new.csv", dtype={"id": str})).to_parquet("alone.parquet")
+"""
+
+
+def test_mlflow_gives_the_commands_predictions_on_raw_rows_with_gaps(services, cli, monkeypatch):
+    greedy.run(table_spec())
+    rows = customers(50, start=1000).drop(columns="churned")
+    rows.to_csv("new.csv", index=False)
+    assert rows.isna().any(axis=None)
+    assert cli("predict", "churn", "new.csv", "-o", "expected.parquet").code == 0
+    expected = pd.read_parquet("expected.parquet")
+
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{services}/mlflow.db")
+    subprocess.run([sys.executable, "-c", ALONE], check=True)
+    pd.testing.assert_frame_equal(pd.read_parquet("alone.parquet"), expected, check_dtype=False)
+
+    model = mlflow.pyfunc.load_model(str(next(services.glob("mlflow/**/MLmodel")).parent))
+    records = json.loads(rows.to_json(orient="records"))
+
+    def post(**body):
+        answer = invocations(json.dumps(body), "application/json", model, model.metadata.get_input_schema())
+        return pd.DataFrame(json.loads(answer.response)["predictions"])
+
+    for body in ({"dataframe_records": records}, {"dataframe_split": json.loads(rows.to_json(orient="split"))}):
+        pd.testing.assert_frame_equal(post(**body), expected, check_dtype=False)
+    pd.testing.assert_frame_equal(post(inputs=records), expected, check_dtype=False)
+    assert list(post(dataframe_records=records, params={"method": "score"})) == ["id", "anomaly"]
+    with pytest.raises(MlflowException, match='no column "plan"') as refusal:
+        post(dataframe_records=[{"spend": 1, "visits": 2}])
+    assert refusal.value.get_http_status_code() == 400
