@@ -38,7 +38,7 @@ JOBS = {
     "backprop": {"greedy": c.greedy_backprop, "floor": partial(c.floor, products="UG"), "PyTorch": c.plain_classifier},
     "supervised": {
         "greedy": partial(c.greedy_layer, kind="supervised"),
-        "floor": partial(c.floor, products="UGDG"),  # the layer, and the decoder that reads it
+        "floor": partial(c.floor, products="UG"),  # without the decoder, which reads every fourth batch
         "PyTorch": c.plain_classifier,
     },
     "sparse_coding": {

@@ -32,7 +32,9 @@ def test_the_example_learns(path, tmp_path):
     document = shrunk(load_spec(path).model_dump(mode="json", exclude_unset=True))
     spec = parse_spec(document | {"data": {"root": str(tmp_path), "train": "images.npy", "labels": "labels.npy"}})
     data = prepare(spec.data, tmp_path / "prepared", seed=0)
-    stack = pretrain(resolve(spec.layers, spec.finetune, data.train.layout, data.train.rows), data.train, seed=0, labels=data.labels)
+    stack = pretrain(
+        resolve(spec.layers, spec.finetune, data.train.layout, data.train.rows), data.train, seed=0, labels=data.labels
+    )
     tuned = spec.finetune and fine_tune(spec.finetune, stack, data.train, data.labels, seed=0)
     scores = metrics.test_metrics(Model(data.preprocessor, stack, tuned, data.target), data)
     if "test_error" in scores:

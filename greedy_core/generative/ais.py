@@ -1,7 +1,7 @@
 """Annealed importance sampling, along p_β ∝ p₀^(1−β) p^β from independent units p₀ to a machine p."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from ..errors import InputError
+from ..training import graphs
 from ..training.kernels import Kernels
 from ..training.native import choose_kernels
 from .dbm import Clamps, Machine
@@ -43,17 +44,20 @@ class Annealer:
         layers = zip(self.machine.units, self.base, strict=True)
         return [units.draw_(self.kernels.empty(self.chains, len(b)).zero_(), b, self.kernels) for units, b in layers]
 
-    def move(self, states: list[Tensor], beta: float, clamps: Clamps | None = None) -> list[Tensor]:
+    def move(self, states: list[Tensor], beta: Tensor, clamps: Clamps | None) -> list[Tensor]:
         """One Gibbs sweep of `states`, in place, at that β. Gives the odd layers' fields."""
         machine, fields = self.machine, []
         for layer in machine.sweep:
             field = machine.field(layer, states)
-            bias = self.base[layer].add(self.shifts[layer], alpha=beta)
+            bias = self.base[layer] + self.shifts[layer] * beta
             if layer % 2:
                 fields.append(field)
             state = machine.units[layer].draw_(field * beta, bias, self.kernels)
-            states[layer] = clamps[layer].apply(state) if clamps and layer in clamps else state
+            states[layer].copy_(clamps[layer].apply(state) if clamps and layer in clamps else state)
         return fields
+
+    def walk(self, states: list[Tensor], betas: Sequence[float], clamps: Clamps) -> None:
+        self._repeat(lambda beta: self.move(states, beta, clamps), betas)
 
     def run(self, clamps: Clamps, *, annealed: float, resample: bool) -> list[Tensor]:
         """States of the machine. That share of the steps is `annealed`, and the rest are at β = 1.
@@ -63,27 +67,35 @@ class Annealer:
         """
         states, betas = self.from_base(), temperatures(math.ceil(self.steps * annealed))
         if resample:
-            self.move(states, 0, clamps)
+            self.walk(states, [0], clamps)
             shares = self.log_weights(states, betas, clamps).softmax(dim=0)
             if 1 / shares.square().sum() > max(FEW, self.chains / 4):
                 order = self.kernels.uniform([self.chains]).argsort()
                 chosen = torch.searchsorted(shares.cumsum(dim=0), (order + 0.5) / self.chains)
                 states = [state[chosen] for state in states]
-        for beta in ([] if resample else betas) + [1] * max(1, self.steps - len(betas)):
-            self.move(states, beta, clamps)
+        self.walk(states, ([] if resample else betas) + [1] * max(1, self.steps - len(betas)), clamps)
         return [state.float() for state in _checked(states)]
 
     def log_weights(self, states: list[Tensor], betas: Sequence[float], clamps: Clamps | None = None) -> Tensor:
         """Each chain's estimate of log Z(last β) − log Z(first β); its exponential is unbiased."""
         total = torch.zeros(self.chains, dtype=torch.float64, device=self.kernels.device)
-        for beta, following in pairwise(betas):
+
+        def weigh(beta: Tensor, rise: Tensor) -> None:
             fields = self.move(states, beta, clamps)
             # log p − log p₀ up to a constant: every weight has one odd side.
             terms = [(state * field).float().sum(dim=1) for state, field in zip(states[1::2], fields, strict=True)]
             terms += [state.float() @ shift for state, shift in zip(states, self.shifts, strict=True)]
-            total.add_(sum(terms[1:], terms[0]), alpha=following - beta)
+            total.add_(sum(terms[1:], terms[0]) * rise)
+
+        self._repeat(weigh, betas[:-1], [following - beta for beta, following in pairwise(betas)])
         _checked(states)
         return total
+
+    def _repeat(self, sweep: Callable[..., object], *schedules: Sequence[float]) -> None:
+        """Call `sweep` along the schedules. It gets their values as tensors, so that a CUDA graph can replay it."""
+        call = graphs.Replay(sweep, self.kernels) if graphs.enabled(self.kernels.device) else sweep
+        for values in torch.tensor(schedules, dtype=torch.float64, device=self.kernels.device).T:
+            call(*values)
 
     @property
     def base_log_partition(self) -> float:
@@ -103,7 +115,7 @@ class Annealer:
         Each chain speaks for its own row, so it is the logarithms that are averaged.
         """
         log_weights = self.log_weights(
-            [state.to(self.kernels.dtype) for state in starts], temperatures(self.steps)[::-1]
+            [state.to(self.kernels.dtype, copy=True) for state in starts], temperatures(self.steps)[::-1]
         )
         error = float(log_weights.std()) / math.sqrt(self.chains)
         return Estimate(self.base_log_partition - float(log_weights.mean()), error)

@@ -5,15 +5,14 @@ from typing import ClassVar, Literal, Self
 import torch
 from pydantic import Field
 from torch import Tensor
-from torch.nn.functional import linear
 
 from ..data.dataset import Dataset
 from ..data.layout import Layout
 from ..labels import Labels
-from ..training.autograd_step import AutogradStep
 from ..training.kernels import Activation, Kernels
 from ..training.loop import Step
 from ..training.random import Random
+from ..training.supervised_step import HeadedStep
 from .base import Layer, LayerSettings, initial_tensors, random_weight
 
 
@@ -50,17 +49,4 @@ class Supervised(Layer):
 
     def step(self, kernels: Kernels, data: Dataset, labels: Labels | None) -> Step:
         assert labels is not None
-        targets = labels.to(self.weight.device)
-        head = {
-            "head": self.weight.new_zeros(labels.outputs, self.settings.units),
-            "head_bias": self.weight.new_zeros(labels.outputs),
-        }
-
-        def loss(tensors: dict[str, Tensor], batch: Tensor, rows: Tensor) -> Tensor:
-            layer = self.with_tensors(tensors)
-            code = layer.encode(batch)
-            outputs = linear(kernels.dropout(code, self.settings.dropout), tensors["head"], tensors["head_bias"])
-            decoding = self.layout.loss(layer.visible_input(code.detach()), batch)
-            return targets.subset(rows).loss(outputs) + (decoding - decoding.detach())  # a gradient, but no value
-
-        return AutogradStep(self.tensors | head, loss, self.settings, kernels, data.rows)
+        return HeadedStep(self, kernels, labels)

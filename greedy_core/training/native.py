@@ -18,7 +18,7 @@ from torch import Tensor
 from .kernels import ACTIVATIONS, Activation, Kernels
 
 BF16_FROM = 2_000_000  # multiplications in a product; below this, float32 is as fast
-COMPILE_FROM = 1_000_000_000  # weight updates in a job; a shorter one wouldn't earn the compile time back
+COMPILE_FROM = 300_000_000  # weight updates in a job; a shorter one wouldn't earn the compile time back
 STEP_OVERHEAD = 200_000  # the cost of a step's calls, in weight updates
 
 _FLAGS = ["-O2", "-march=native", "-fopenmp", "-fno-math-errno", "-fno-trapping-math", "-shared", "-fPIC"]

@@ -53,7 +53,9 @@ def test_a_table_from_init_to_predictions(services, cli):
     error = (predictions.prediction.to_numpy() != new.churned.to_numpy()).mean()
     assert cli("evaluate", "churn", "new.csv", "--json").json["metrics"]["error"] == pytest.approx(error)
     assert error < 0.25
-    assert [found["column"] for found in greedy.evaluate("churn", new.assign(visits=new.visits * 2))["drift"]] == ["visits"]
+    assert [found["column"] for found in greedy.evaluate("churn", new.assign(visits=new.visits * 2))["drift"]] == [
+        "visits"
+    ]
 
     Path("given.csv").write_text("plan\npro\n")
     assert cli("sample", "churn", "-n", 7, "-o", "rows.csv", "--given", "given.csv", "--steps", 20).code == 0

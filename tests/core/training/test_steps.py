@@ -6,6 +6,7 @@ from torch.testing import assert_close
 
 from greedy_core.data.dataset import Dataset
 from greedy_core.data.layout import Layout
+from greedy_core.labels import Labels
 from greedy_core.training import native
 from greedy_core.training.chain import Chain, Dense
 from greedy_core.training.kernels import Kernels
@@ -70,6 +71,25 @@ def test_the_autoencoder_step(kernels, layout, options):
     layer.loss(rows, kernels).sum().backward()
     for name, leaf in leaves.items():
         assert_near(found[name], leaf.grad, kernels, loose=0.08)
+
+
+@pytest.mark.parametrize(("layout", "activation", "classes"), [(BINARY, "sigmoid", 3), (MIXED, "relu", 0)], ids=str)
+def test_the_supervised_step(kernels, layout, activation, classes):
+    layer = random_layer("supervised", 21, layout, scale=0.2, activation=activation)
+    rows, labels = random_rows(layout, 50), Labels((ROWS % 3).float(), classes)
+    step = layer.to("cpu").step(kernels, Dataset.of(rows, layout), labels)
+    head = {"head": Random(0).normal((labels.outputs, 21)), "head_bias": torch.zeros(labels.outputs)}
+    step.optimiser.working["head"].copy_(head["head"])
+    kernels.reseed(3)
+    step(rows.to(kernels.dtype, copy=True), ROWS, 0.5)
+
+    kernels.reseed(3)
+    leaves = {name: tensor.requires_grad_() for name, tensor in (layer.tensors | head).items()}
+    code = layer.encode(rows)
+    outputs = kernels.dropout(code, layer.settings.dropout) @ head["head"].T + head["head_bias"]
+    (labels.loss(outputs) + layout.loss(layer.visible_input(code.detach()), rows)).sum().backward()
+    for name, found in (step.optimiser.gradients | step.decoding.gradients).items():
+        assert_near(found, leaves[name].grad, kernels, loose=0.1)
 
 
 @pytest.mark.parametrize("dropout", [0, 0.3])
