@@ -10,9 +10,9 @@ demo: install  ## Train on scikit-learn's digits, sample, and say where the repo
 	.venv/bin/python examples/demo.py
 
 test: install tools  ## Everything but the slow drills
-	.venv/bin/pytest -m "not slow"
+	OMP_NUM_THREADS=1 .venv/bin/pytest -m "not slow" --numprocesses 2 --dist loadgroup
 
-test-slow: install tools  ## Failure and load drills on the team stack
+test-slow: install tools  ## Failure and load drills on the team stack, and installs in a clean environment
 	.venv/bin/pytest -m slow
 
 lint: install

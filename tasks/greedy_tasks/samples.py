@@ -41,7 +41,8 @@ def check(model: Model, request: Request, output: Path | None = None) -> None:
     """Refuse what can't be done, before any work starts."""
     net_of(model)
     layout = model.preprocessor.layout
-    if not 1 <= request.n <= (most := MAX_VALUES // layout.width):
+    most = MAX_VALUES // layout.width
+    if not 1 <= request.n <= most:
         raise InputError(f"{request.n:,} samples can't be drawn at once.\nAsk for 1 to {most:,}.")
     if request.steps is not None and not 1 <= request.steps <= MAX_STEPS:
         raise InputError(f"A chain can't take {request.steps:,} steps.\nAsk for 1 to {MAX_STEPS:,}.")

@@ -8,23 +8,13 @@ import signal
 import socket
 import subprocess
 import sys
-import time
 from pathlib import Path
 
-import httpx
 import pandas as pd
 
+from tests.support.services import wait_for_model_server
+
 PAGE = (Path(__file__).parents[2] / "docs/tutorial.md").read_text(encoding="utf-8")
-
-
-def wait_for(server, port):
-    for _ in range(600):
-        assert server.poll() is None, "the server stopped"
-        try:
-            return httpx.get(f"http://127.0.0.1:{port}/ping", trust_env=False).raise_for_status()
-        except httpx.TransportError:
-            time.sleep(0.3)
-    raise AssertionError("the server never answered")
 
 
 def test_the_tutorial_goes_from_a_csv_to_a_served_model(services, cli):
@@ -47,7 +37,7 @@ def test_the_tutorial_goes_from_a_csv_to_a_served_model(services, cli):
     environment = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}", "no_proxy": "127.0.0.1"}
     with subprocess.Popen(serve, shell=True, env=environment, start_new_session=True) as server:
         try:
-            wait_for(server, port)
+            wait_for_model_server(server, port)
             answer = subprocess.run(request, shell=True, env=environment, capture_output=True, check=True)
         finally:
             os.killpg(server.pid, signal.SIGKILL)

@@ -1,7 +1,10 @@
 """The real services, on free loopback ports, started by the scripts that `make stack` uses."""
 
 import os
+import time
 from contextlib import contextmanager
+
+import httpx
 
 from greedy_stack.state import INFRA, PORTS, State
 from greedy_stack.supervise import Supervisor
@@ -20,3 +23,13 @@ def s3_server(folder):
     with Supervisor(state) as supervisor:
         supervisor.start(["s3"])
         yield state.s3_settings() | NO_CALLS_OUT
+
+
+def wait_for_model_server(server, port):
+    for _ in range(600):
+        assert server.poll() is None, "the server stopped"
+        try:
+            return httpx.get(f"http://127.0.0.1:{port}/ping", trust_env=False).raise_for_status()
+        except httpx.TransportError:
+            time.sleep(0.3)
+    raise AssertionError("the server never answered")

@@ -19,6 +19,8 @@ from greedy_stack.state import INFRA, State
 from tests.support.stack import eventually
 from tests.support.tiny import customers
 
+pytestmark = pytest.mark.xdist_group("team")  # they share one stack, and run in order
+
 
 @pytest.fixture(scope="module")
 def spec(new_spec):
