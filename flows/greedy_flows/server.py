@@ -76,7 +76,7 @@ def team_server(retry_seconds: float | None = None) -> Iterator[Server]:
             "PREFECT_API_URL is not set, so there is no server to send this to.\n"
             "Use the .env that `make stack` writes, or train here with `greedy run`."
         )
-    chosen = {
+    chosen: dict[Any, object] = {
         # Prefect may have been imported before .env was read.
         prefect.PREFECT_API_URL: settings.prefect_api_url,
         prefect.PREFECT_API_AUTH_STRING: os.environ.get(

@@ -44,7 +44,8 @@ def outcome(server: Server, flow_run_id: str, wait: bool) -> Json:
         return state
     if run["state_type"] != "COMPLETED":
         raise error_of(run)
-    return state | (server.call(lambda: result_of(flow_run_id)) or {})
+    result = server.call(lambda: result_of(flow_run_id))
+    return state | (result or {})
 
 
 def _relay_logs(server: Server, flow_run_id: str, shown: Counter[str]) -> None:

@@ -91,7 +91,7 @@ def opened(path: Path) -> Iterator[IO[bytes]]:
 @contextmanager
 def readable(path: Path, *also: type[Exception]) -> Iterator[None]:
     """Report a failure to read as the file's fault."""
-    faults = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, *also)
+    faults: tuple[type[Exception], ...] = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, *also)
     try:
         yield
     except InputError:

@@ -103,7 +103,9 @@ class Rows:
             notes.append(f"{self.source.name} has no header row, so its columns are numbered: column_1, column_2, …")
         id_column, target = find(self.names, spec.id), find(self.names, spec.target)
         sample = self.sample(mask, max(1_000, FIT_CELLS // self.width)).drop(columns=[target], errors="ignore")
-        types = spec.types | {id_column: "ignore"} if id_column else spec.types
+        types = dict(spec.types)
+        if id_column:
+            types[id_column] = "ignore"
         coding = TableCoding.fit(sample, reading, types, notes)
         return Preprocessor(coding=coding, reading=reading, id=id_column, target=target or spec.target)
 
