@@ -45,13 +45,14 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("spec")
     parser.add_argument("--set", action="append", default=[])
+    parser.add_argument("--home", help="an empty folder, to keep the run in")
     arguments = parser.parse_args()
     for owner, name in CORE:
         measure(owner, name)
 
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home:
         os.environ |= dict.fromkeys(("GREEDY_STORE", "PREFECT_API_URL", "MLFLOW_TRACKING_URI"), "")
-        os.environ["GREEDY_HOME"] = home
+        os.environ["GREEDY_HOME"] = arguments.home or home
         started = time.perf_counter()
         import greedy
         from greedy_cli.progress import showing_progress
