@@ -1,0 +1,47 @@
+"""What every release stored still opens, and gives the same answers."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from greedy_core import model
+from greedy_core.learners import base, load_layer
+from greedy_infra import store
+from greedy_infra.settings import Settings
+from greedy_tasks.records import LayerRecord, TunedRecord
+
+NEWEST = max(model.FORMAT, base.FORMAT, store.FORMAT)
+
+
+@pytest.fixture(params=range(1, NEWEST + 1))
+def kept(request, tmp_path):
+    shutil.unpack_archive(Path(__file__).with_name(f"{request.param}.zip"), tmp_path)
+    return tmp_path
+
+
+def test_models_give_the_answers_that_they_gave(kept):
+    answers = sorted(kept.glob("answers/*/*.json"))
+    assert len(answers) >= 22
+    for path in answers:
+        name = path.parent.name
+        rows = np.load(kept / "rows.npy") if name == "images" else pd.read_parquet(kept / "rows.parquet")
+        found = getattr(model.Model.load(kept / "models" / name), path.stem)(rows)
+        expected = pd.DataFrame(json.loads(path.read_text()))
+        pd.testing.assert_frame_equal(
+            found, expected, check_dtype=False, atol=1e-4, rtol=1e-4, obj=f"{name} {path.stem}"
+        )
+
+
+@pytest.mark.parametrize("kind", [LayerRecord, TunedRecord])
+def test_manifests_lead_to_their_weights(kept, kind):
+    old, keys = store.Store(Settings(home=kept)), [path.stem for path in kept.glob(f"store/manifests/{kind.kind}/*")]
+    assert keys
+    for key in keys:
+        record = old.find(kind, key)
+        assert (store.digest_of(record.inputs), old.has(record.weights)) == (key, True)
+        if kind is LayerRecord:
+            assert load_layer(old.get(record.weights)).weight.shape[0] == record.inputs["settings"]["units"]
