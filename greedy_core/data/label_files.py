@@ -30,7 +30,7 @@ class LabelFile:
         self._padded = False
         if source.family != "table":
             self.labels = _from_array(np.concatenate(list(source)), self.name)
-        elif _is_list(source):
+        elif _is_list(source, id_column):
             self.labels = pd.concat([_from_lines(path, reading, target) for path in source.paths], ignore_index=True)
             self._padded = True
         else:
@@ -40,6 +40,8 @@ class LabelFile:
     def _from_table(self, table: pd.DataFrame, reading: Reading, target: str | None) -> pd.Series:
         key = find(table.columns, self._id)
         others = [name for name in table.columns if name != key and name not in ("column_1", "Unnamed: 0")]
+        if list(table.columns) == [key]:
+            raise InputError(f'{self.name} has only the ids, in "{key}". Add a column with their labels.')
         if (name := find(table.columns, target)) is None and len(others) != 1:
             raise InputError(
                 f"{self.name} has the columns {listed(table.columns)}. Name the one that holds the labels in "
@@ -103,9 +105,12 @@ def _from_array(values: np.ndarray, name: str) -> pd.Series:
     return labels
 
 
-def _is_list(source: Source) -> bool:
+def _is_list(source: Source, id_column: str | None) -> bool:
     path = source.paths[0]
-    return file_kind(path) == "text" and len(read_header(path, source.reading.encoding, source.expected).names) == 1
+    if file_kind(path) != "text":
+        return False
+    names = read_header(path, source.reading.encoding, source.expected).names
+    return len(names) == 1 and find(names, id_column) is None
 
 
 def _from_lines(path: Path, reading: Reading, target: str | None) -> pd.Series:

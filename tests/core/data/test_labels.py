@@ -76,6 +76,8 @@ def test_faults_of_a_join_are_named(tmp_path):
         joined([1, 2], ["a", "b"])
     with pytest.raises(InputError, match='row 4: the id "0001" has two labels'):
         joined(["0001", "0002", "0001"], ["a", "b", "b"])
+    with pytest.raises(InputError, match='only the ids, in "id"'):
+        prepared(tmp_path, train=ROWS, id="id", labels=ROWS[["id"]])
 
 
 def test_the_budget_is_seeded_proportional_and_has_every_class(tmp_path):
