@@ -69,15 +69,13 @@ def showing_progress() -> Iterator[None]:
     # Prefect's own log goes to its server. On the console it would repeat each error, with a traceback.
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
     handler = _Bars() if sys.stderr.isatty() else _Lines()
-    loggers = [logging.getLogger(name) for name in ("greedy", "greedy_core")]
-    for logger in loggers:
-        logger.setLevel(logging.INFO)
-        logger.addHandler(handler)
-        logger.propagate = False
+    logger = logging.getLogger("greedy")
+    logger.setLevel(logging.INFO)
+    logger.addHandler(handler)
+    logger.propagate = False
     try:
         yield
     finally:
-        for logger in loggers:
-            logger.propagate = True
-            logger.removeHandler(handler)
+        logger.propagate = True
+        logger.removeHandler(handler)
         handler.close()

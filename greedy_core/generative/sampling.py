@@ -141,7 +141,7 @@ def _classified(model: "Model", net: BeliefNet, n: int, seed: int, steps: int) -
 def _warn_if_contrastive(model: "Model", net: BeliefNet) -> None:
     top = model.stack.layers[-1].settings
     if net.machine.size > SMALL and not (isinstance(model.tuned, Generative) or top.persistent or top.gibbs_steps > 1):
-        logging.getLogger(__name__).warning(
+        logging.getLogger("greedy").warning(
             "The top layer was trained by CD-1, which at this size often gives samples unlike the data. "
             "For better ones, set `persistent: true` on that layer."
         )

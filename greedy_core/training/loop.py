@@ -85,7 +85,7 @@ class _Loop:
         checkpointer = Checkpointer(session, self.stage, step.state)
         at = checkpointer.restore()
         if at.rows:
-            logging.getLogger(__name__).info("%s: resuming after epoch %d", self.stage, len(at.history))
+            logging.getLogger("greedy").info("%s: resuming after epoch %d", self.stage, len(at.history))
         update = graphs.accelerate(step, self.batch_size)
         resident = list(self._load([torch.arange(self.data.rows)])) if self.data.resident else None
         while len(at.history) < self.epochs and not step.finished():

@@ -61,7 +61,7 @@ def build(dtype: torch.dtype) -> ctypes.CDLL | None:
             subprocess.run([*command, "-o", path, "-xc", "-"], input=source, capture_output=True, check=True)
             library = ctypes.CDLL(path)
         except (OSError, subprocess.CalledProcessError):
-            logging.getLogger(__name__).info("No C compiler with OpenMP was found, so training is a little slower.")
+            logging.getLogger("greedy").info("No C compiler with OpenMP was found, so training is a little slower.")
             return None
     for name, signature in _SIGNATURES.items():
         function = getattr(library, name)

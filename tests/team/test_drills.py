@@ -64,7 +64,8 @@ def test_a_run_survives_the_killing_of(victim, stack, new_spec, start_training):
     result, children = greedy.result(run_id, wait=True), stack.children(run_id)
     if victim == "gpu-worker":
         assert [run["state_type"] for run in children] == ["CRASHED", "COMPLETED"]
-        assert "resuming from its checkpoint" in stack.log(children[1]["id"])
+        resumed = stack.log(children[1]["id"])
+        assert "layer 1: resuming after epoch" in resumed and "epoch 1/150" not in resumed
     registry = open_registry()
     assert [version.uri for version in registry.versions(spec["name"])] == [result["model"]] == [result["champion"]]
     experiment = registry.tracker.client.get_run(result["run_id"]).info.experiment_id
