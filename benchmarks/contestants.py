@@ -53,8 +53,13 @@ class Problem:
     def data(self) -> Dataset:
         return Dataset.of(self.train, Layout(bernoulli=self.inputs))
 
+    @property
+    def training(self) -> dict[str, object]:
+        """The peers hold their rate, and one that fell to nothing within two epochs would learn half as much."""
+        return {"batch_size": self.batch, "epochs": 2, "schedule": "constant"}
+
     def layer(self, kind: str, **options: object) -> dict[str, object]:
-        return {"kind": kind, "units": self.units, "batch_size": self.batch, "epochs": 2, **options}
+        return {"kind": kind, "units": self.units, **self.training, **options}
 
     def batches(self) -> list[Tensor]:
         return list(torch.randperm(len(self.train), device=DEVICE).split(self.batch))
@@ -192,7 +197,7 @@ def plain_classifier(problem: Problem) -> Result:
 
 def greedy_backprop(problem: Problem) -> Result:
     stack = untrained([TypeAdapter(LayerSpec).validate_python(problem.layer("rbm"))], problem.data, seed=0)
-    options = {"epochs": 2, "batch_size": problem.batch, "dropout": DROPOUT, "validation_fraction": 0}
+    options = problem.training | {"dropout": DROPOUT, "validation_fraction": 0}
     session, settings = Session(), TypeAdapter(TunerSpec).validate_python({"kind": "backprop", **options})
     tuned = fine_tune(settings, stack, problem.data, Labels(problem.labels.float(), CLASSES), seed=0, session=session)
     return session.history[-1].seconds, problem.error(tuned.predict(problem.held))
@@ -210,7 +215,7 @@ def sklearn_dictionary(problem: Problem) -> Result:
 def greedy_dictionary(problem: Problem, objective: float) -> Result:
     """The whole time of the shortest training that reaches `objective`."""
     for epochs in (1, 2, 3, 4, 6, 8):
-        options = problem.layer("sparse_coding", alpha=ALPHA, iterations=20, epochs=epochs)
+        options = problem.layer("sparse_coding", alpha=ALPHA, iterations=20, epochs=epochs, schedule="cosine")
         started = time.perf_counter()
         coder = train_layer(TypeAdapter(LayerSpec).validate_python(options), problem.data, seed=0)
         result = time.perf_counter() - started, problem.objective(coder.weight)
