@@ -18,6 +18,16 @@ BLEND = 0.2
 Slope = Callable[[], Tensor]  # for each row, the direction in which its prediction changes fastest; costs a pass
 
 
+def spread(sample: Tensor) -> float:
+    """A row's typical distance from the mean."""
+    return float(sample.var(dim=0, correction=0).sum().sqrt())
+
+
+def rivals_lead(outputs: Tensor, chosen: Tensor) -> Tensor:
+    """The gradient of the other classes' lead over the one-hot `chosen`. Unlike the loss's, it never vanishes."""
+    return (outputs - 1e4 * chosen).softmax(dim=1) - chosen
+
+
 class Perturbation(ABC):
     state: dict[str, Tensor]
 

@@ -19,7 +19,7 @@ from ..training.random import Random, derive_seed
 from ..training.session import Session
 from .backprop import HEAD_ROWS, Network
 from .base import Tuned, TunerSettings
-from .perturbation import AdversarialMask, ColumnSwap, Perturbation
+from .perturbation import AdversarialMask, ColumnSwap, Perturbation, rivals_lead, spread
 from .supervision import fitted_head
 
 REPLAYED_CELLS = 16_000_000  # labelled rows are kept at hand up to this size; the rest are met once an epoch
@@ -76,8 +76,7 @@ class SemiSupervisedSettings(Training, TunerSettings):
         assert self.noise_level is not None
         if _is_tabular(layout):
             return ColumnSwap(layout, self.noise_level, chain.kernels)
-        spread = float(sample.var(dim=0, correction=0).sum().sqrt())
-        return AdversarialMask(self.noise_level, self.adversarial * spread, chain.kernels)
+        return AdversarialMask(self.noise_level, self.adversarial * spread(sample), chain.kernels)
 
 
 def _is_tabular(layout: Layout) -> bool:
@@ -156,8 +155,7 @@ class ConsistencyStep(Step):
     def slope(self, outputs: Tensor) -> Tensor:
         """The gradient, at the last pass's input, of the rivals' lead over the predicted class, or of ± the value."""
         if self.classes:
-            top = one_hot(outputs.argmax(dim=1), self.classes)
-            towards = (outputs - 1e4 * top).softmax(dim=1) - top
+            towards = rivals_lead(outputs, one_hot(outputs.argmax(dim=1), self.classes))
         else:
             towards = self.random.normal(outputs.shape).sign()
         return self.chain.backward(towards, weights=False, inputs=True).float()

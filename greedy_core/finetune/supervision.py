@@ -1,11 +1,13 @@
 """Training a chain on labelled rows, with class weights and early stopping."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Literal
 
 import torch
 from pydantic import Field
 from torch import Tensor
+from torch.nn.functional import normalize
 
 from ..data.dataset import Dataset
 from ..labels import Labels, prediction
@@ -15,6 +17,7 @@ from ..training.loop import Step, train
 from ..training.optimiser import Training
 from ..training.random import Random, derive_seed
 from ..training.session import Session
+from .perturbation import rivals_lead
 
 VALIDATION_ROWS = range(30, 5001)  # fewer can't choose an epoch, and more are better spent on training
 REFIT_BELOW = 10_000  # labels; with more, the validation rows add too little to pay for a second fit
@@ -28,6 +31,16 @@ class Supervision(Training):
     validation_fraction: float = Field(0.15, ge=0, le=0.5)
     patience: int | None = Field(None, ge=1)  # epochs without a better validation score; default: half of all
     label_smoothing: float = Field(0, ge=0, lt=1)
+
+
+@dataclass(frozen=True)
+class Noise:
+    input_dropout: float = 0
+    dropout: float = 0
+    radius: float = 0  # the length of the adversarial step
+
+
+NO_NOISE = Noise()
 
 
 def new_head(inputs: int, outputs: int, seed: int) -> Dense:
@@ -71,8 +84,8 @@ def split_validation(labels: Labels, fraction: float, seed: int) -> tuple[Tensor
 
 
 class SupervisedStep(Step):
-    def __init__(self, chain: Chain, labels: Labels, dropout: tuple[float, float], settings: Supervision) -> None:
-        self.chain, self.settings, self.dropout = chain, settings, dropout
+    def __init__(self, chain: Chain, labels: Labels, noise: Noise, settings: Supervision) -> None:
+        self.chain, self.settings, self.noise = chain, settings, noise
         self.labels = labels.to(chain.kernels.device)
         self.row_weights = row_weights(self.labels, settings.class_weights)
         self.batch_size = min(len(labels.values), settings.batch_size)
@@ -81,13 +94,22 @@ class SupervisedStep(Step):
         self.replayable = chain.optimiser if all(link.activation for link in chain.links) else None
 
     def __call__(self, batch: Tensor, rows: Tensor, progress: float) -> Tensor | None:
-        labels, outputs = self.labels.subset(rows), self.chain.forward(batch, *self.dropout)
-        targets = labels.targets
+        labels, noise = self.labels.subset(rows), self.noise
+        if noise.radius:
+            batch.add_(self.push(batch, labels))
+        targets, outputs = labels.targets, self.chain.forward(batch, noise.input_dropout, noise.dropout)
         if labels.classes and (smoothing := self.settings.label_smoothing):
             targets = targets * (1 - smoothing) + smoothing / labels.classes
         self.chain.backward((prediction(outputs, labels.classes) - targets) * self.row_weights[rows, None])
         self.chain.optimiser.step(progress, scale=1 / self.batch_size)
         return labels.loss(outputs).mean() if self.measure else None
+
+    def push(self, batch: Tensor, labels: Labels) -> Tensor:
+        """The step of each row that, to first order, takes its prediction furthest from its label."""
+        outputs = self.chain.forward(batch)
+        away = rivals_lead(outputs, labels.targets) if labels.classes else (outputs - labels.targets).sign()
+        slope = self.chain.backward(away, weights=False, inputs=True).float()
+        return normalize(slope, eps=1e-20).mul_(self.noise.radius).to(batch.dtype)
 
 
 class ValidatedStep(SupervisedStep):
@@ -130,11 +152,11 @@ def supervise(
     labels: Labels,
     settings: Supervision,
     *,
-    dropout: tuple[float, float] = (0, 0),
+    noise: Noise = NO_NOISE,
     seed: int,
     session: Session,
 ) -> dict[str, Tensor]:
-    """Train the links, the last of which is the head, with (input, hidden) `dropout`. Give their weights."""
+    """Train the links, the last of which is the head. Give their weights."""
 
     def run(step: Step, rows: Tensor, stage: str, settings: Supervision) -> None:
         epochs, batch_size = settings.epochs, settings.batch_size
@@ -144,7 +166,7 @@ def supervise(
     fitting, held = split_validation(labels, settings.validation_fraction, seed)
     if len(held):
         chain = Chain(links, settings, len(fitting), session.device)
-        step = ValidatedStep(chain, labels.subset(fitting), dropout, settings)
+        step = ValidatedStep(chain, labels.subset(fitting), noise, settings)
         step.validate_on(data.take(held), labels.subset(held))
         run(step, fitting, stage, settings)
         if len(known) >= REFIT_BELOW:
@@ -154,5 +176,5 @@ def supervise(
         epochs = min(planned, 2 * best) if settings.schedule == "cosine" else best
         stage, settings = "refit", settings.model_copy(update={"epochs": epochs})
     chain = Chain(links, settings, len(known), session.device)
-    run(SupervisedStep(chain, labels.subset(known), dropout, settings), known, stage, settings)
+    run(SupervisedStep(chain, labels.subset(known), noise, settings), known, stage, settings)
     return chain.trained()

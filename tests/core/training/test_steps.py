@@ -6,6 +6,7 @@ from torch.testing import assert_close
 
 from greedy_core.data.dataset import Dataset
 from greedy_core.data.layout import Layout
+from greedy_core.finetune.supervision import Noise, SupervisedStep, Supervision
 from greedy_core.labels import Labels
 from greedy_core.training import native
 from greedy_core.training.chain import Chain, Dense
@@ -90,6 +91,22 @@ def test_the_supervised_step(kernels, layout, activation, classes):
     (labels.loss(outputs) + layout.loss(layer.visible_input(code.detach()), rows)).sum().backward()
     for name, found in (step.optimiser.gradients | step.decoding.gradients).items():
         assert_near(found, leaves[name].grad, kernels, loose=0.1)
+
+
+@pytest.mark.parametrize("classes", [3, 0])
+def test_the_adversarial_step_trains_on_rows_moved_up_the_slope_of_their_loss(kernels, classes, monkeypatch):
+    monkeypatch.setattr(Training, "kernels", lambda *_, **__: kernels)
+    rows, labels = random_rows(BINARY, 50), Labels((ROWS % 3).float(), classes)
+    layer = random_layer("rbm", 21, BINARY, scale=0.3)
+    head = Dense({"weight": Random(0).normal((labels.outputs, 21)), "bias": torch.zeros(labels.outputs)})
+    settings = Supervision(epochs=1, learning_rate=0.1)
+    chain = Chain([layer, head], settings, 50, torch.device("cpu"))
+    SupervisedStep(chain, labels, Noise(radius=2), settings)(rows.to(kernels.dtype, copy=True), ROWS, 0.5)
+
+    (slope,) = torch.autograd.grad(labels.loss(head.encode(layer.encode(rows.requires_grad_()))).sum(), rows)
+    moved, weight = rows.detach() + 2 * slope / slope.norm(dim=1, keepdim=True), layer.weight.requires_grad_()
+    (expected,) = torch.autograd.grad(labels.loss(head.encode(layer.encode(moved))).sum(), weight)
+    assert_near(chain.optimiser.gradients["0.weight"], expected, kernels, loose=0.1)
 
 
 @pytest.mark.parametrize("dropout", [0, 0.3])
