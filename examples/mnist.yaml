@@ -1,4 +1,4 @@
-# Hinton and Salakhutdinov's 784-500-500-2000 stack, then backpropagation with dropout.
+# Hinton and Salakhutdinov's 784-500-500-2000 stack, then backpropagation with dropout and an adversarial step.
 # data.root is a folder, s3:// or https:// prefix that holds MNIST's four files.
 name: mnist
 data:
@@ -13,9 +13,10 @@ layers:
   - {kind: rbm, units: 2000, epochs: 20, persistent: true, learning_rate: 0.001}  # persistent chains give good samples
 finetune:
   kind: backprop
-  epochs: 70
+  epochs: 36
   batch_size: 200
-  dropout: 0.3
-  input_dropout: 0.3
+  dropout: 0.1
+  input_dropout: 0.1
+  adversarial: 0.2
   label_smoothing: 0.1
   validation_fraction: 0  # the schedule is fixed, so every label trains
