@@ -36,8 +36,7 @@ def main() -> None:
         metrics, minutes = result["metrics"], (time.perf_counter() - started) / 60
         if metric == "log_likelihood":
             metrics = greedy.evaluate(result["model"], folder / "t10k-images-idx3-ubyte.gz", likelihood=True)["metrics"]
-        print(f"{name}: {metric} {metrics[metric]} (published {published}), trained in {minutes:.1f} min")
-        print(f"  {result['model']}: {metrics}", flush=True)
+        print(f"{name}: {metric} {metrics[metric]} (published {published}), trained in {minutes:.1f} min", flush=True)
 
 
 if __name__ == "__main__":
