@@ -14,6 +14,8 @@ ACTIVATIONS: dict[Activation, Callable[[Tensor], Tensor]] = {
     "sigmoid": torch.sigmoid,
     "relu": torch.relu,
 }
+Factor = float | Tensor
+Update = Callable[[float, float, Factor, Factor, float, Factor], None]  # scale, decay, shrink, rate, momentum, forget
 
 
 class Kernels(Random):
@@ -51,31 +53,28 @@ class Kernels(Random):
         if minus_from is not None:
             out.sub_(values[minus_from:].sum(dim=0, dtype=torch.float32))
 
-    def update(
-        self,
-        weight: Tensor,
-        working: Tensor,
-        gradient: Tensor,
-        mean: Tensor,
-        square: Tensor | None,
-        *,
-        scale: float,
-        decay: float,
-        momentum: float,
-        rate: float | Tensor,
-        shrink: float | Tensor,
-        forget: float | Tensor,
-    ) -> None:
-        """One step of Adam, or of SGD with momentum when there is no `square`; then refresh the working copy.
+    def contrast(self, visible: Tensor, hidden: Tensor, visible_out: Tensor, hidden_out: Tensor) -> None:
+        """Each out ← the sum of the first half of the rows less the second. Then negate that half of `hidden`."""
+        half = len(visible) // 2
+        self.column_sums(visible, visible_out, half)
+        self.column_sums(hidden, hidden_out, half)
+        hidden[half:].neg_()
+
+    def updater(self, weight: Tensor, working: Tensor, gradient: Tensor, mean: Tensor, square: Tensor | None) -> Update:
+        """A function for one step of Adam, or of SGD with momentum when there is no `square`, that refreshes `working`.
 
         The gradient is scale·gradient + decay·weight, and `forget` is its share in the running square.
         """
-        total = (gradient.float() * scale).add_(weight, alpha=decay)
-        weight.mul_(shrink)
-        if square is None:
-            weight.sub_(mean.mul_(momentum).add_(total) * rate)
-        else:
-            mean.lerp_(total, 1 - momentum)
-            square.lerp_(total.square_(), forget)
-            weight.addcdiv_(mean * rate, square.sqrt().add_(1e-8), value=-1)
-        working.copy_(weight)
+
+        def update(scale: float, decay: float, shrink: Factor, rate: Factor, momentum: float, forget: Factor) -> None:
+            total = (gradient.float() * scale).add_(weight, alpha=decay)
+            weight.mul_(shrink)
+            if square is None:
+                weight.sub_(mean.mul_(momentum).add_(total) * rate)
+            else:
+                mean.lerp_(total, 1 - momentum)
+                square.lerp_(total.square_(), forget)
+                weight.addcdiv_(mean * rate, square.sqrt().add_(1e-8), value=-1)
+            working.copy_(weight)
+
+        return update

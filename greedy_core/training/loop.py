@@ -36,6 +36,10 @@ class Step(ABC):
     def __call__(self, batch: Tensor, rows: Tensor, progress: float) -> Tensor | None:
         """Learn from `batch`, which is those `rows` of the data and may be overwritten. Give the loss per row."""
 
+    def room(self, rows: int) -> Tensor | None:
+        """Where it would like a batch of that many rows to be put, to spare a copy."""
+        return None
+
     def end_epoch(self) -> dict[str, float]:
         """Metrics to record beside the loss."""
         return {}
@@ -129,7 +133,8 @@ class _Loop:
         every, losses = max(1, (last + 1) // MEASURED_BATCHES), []
         for number, indices in enumerate(ranks.batches(order, window.owned, self.batch_size, self.session.device)):
             step.measure = number % every == 0 or number == last
-            batch, rows = window.features.index_select(0, indices), window.rows.index_select(0, indices)
+            batch = torch.index_select(window.features, 0, indices, out=step.room(indices.numel()))
+            rows = window.rows.index_select(0, indices)
             loss = update(batch, rows, at.rows / (self.data.rows * self.epochs))
             size = min(self.batch_size, count - number * self.batch_size)
             at.rows += size

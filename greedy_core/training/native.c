@@ -43,13 +43,17 @@ void uniform(float *out, int64_t count, uint64_t key) {
     for (int64_t i = 0; i < count; i++) out[i] = draw(key, i);
 }
 
+INLINE float activation(float x, int kind) { return kind == SIGMOID ? sigmoid(x) : kind == RELU && x < 0 ? 0 : x; }
+
 INLINE void activate_row(real *row, const float *bias, int columns, int kind, float dropout, uint64_t key, uint32_t at) {
     float boost = 1 / (1 - dropout);
+    if (dropout) {
 #pragma omp simd
-    for (int j = 0; j < columns; j++) {
-        float x = load(row[j]) + bias[j];
-        x = kind == SIGMOID ? sigmoid(x) : kind == RELU && x < 0 ? 0 : x;
-        row[j] = store(draw(key, at + j) >= dropout ? x * boost : 0);
+        for (int j = 0; j < columns; j++)
+            row[j] = store(draw(key, at + j) >= dropout ? activation(load(row[j]) + bias[j], kind) * boost : 0);
+    } else {
+#pragma omp simd
+        for (int j = 0; j < columns; j++) row[j] = store(activation(load(row[j]) + bias[j], kind));
     }
 }
 
@@ -86,12 +90,31 @@ void backward(real *gradient, const real *output, int64_t count, int64_t kind, f
     }
 }
 
-void column_sums(const real *values, float *out, int64_t rows, int64_t columns, int64_t minus_from) {
+// Rows from `minus_from` on count negatively and, with `negate`, are left so.
+INLINE void sum_rows(real *values, float *out, int64_t rows, int64_t columns, int64_t minus_from, int negate) {
     memset(out, 0, columns * sizeof *out);
     for (int64_t i = 0; i < rows; i++) {
+        real *row = values + i * columns;
         float sign = i < minus_from ? 1 : -1;
 #pragma omp simd
-        for (int64_t j = 0; j < columns; j++) out[j] += sign * load(values[i * columns + j]);
+        for (int64_t j = 0; j < columns; j++) {
+            float x = sign * load(row[j]);
+            out[j] += x;
+            if (negate) row[j] = store(x);
+        }
+    }
+}
+
+void column_sums(real *values, float *out, int64_t rows, int64_t columns, int64_t minus_from) {
+    sum_rows(values, out, rows, columns, minus_from, 0);
+}
+
+void contrast(real *visible, real *hidden, float *visible_out, float *hidden_out, int64_t rows, int64_t inputs, int64_t units) {
+#pragma omp parallel sections if (rows * units > LARGE)
+    {
+        sum_rows(visible, visible_out, rows, inputs, rows / 2, 0);
+#pragma omp section
+        sum_rows(hidden, hidden_out, rows, units, rows / 2, 1);
     }
 }
 

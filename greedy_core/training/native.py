@@ -7,15 +7,14 @@ import os
 import subprocess
 import tempfile
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
 
 import torch
 from torch import Tensor
 
-from .kernels import ACTIVATIONS, Activation, Kernels
+from .kernels import ACTIVATIONS, Activation, Kernels, Update
 
 BF16_FROM = 2_000_000  # multiplications in a product; below this, float32 is as fast
 COMPILE_FROM = 300_000_000  # weight updates in a job; a shorter one wouldn't earn the compile time back
@@ -29,6 +28,7 @@ _SIGNATURES = {
     "sigmoid_sample": "pppiik",
     "backward": "ppiif",
     "column_sums": "ppiii",
+    "contrast": "ppppiii",
     "update_matrix": "pppppiffffff",
     "update_vector": "pppppiffffff",
 }
@@ -114,13 +114,15 @@ class NativeKernels(Kernels):
         return gradient
 
     def column_sums(self, values: Tensor, out: Tensor, minus_from: int | None = None) -> None:
-        minus_from = len(values) if minus_from is None else minus_from
+        minus_from = values.shape[0] if minus_from is None else minus_from
         self.library.column_sums(self._address(values), out.data_ptr(), *values.shape, minus_from)
 
-    def update(
-        self, weight: Tensor, working: Tensor, gradient: Tensor, mean: Tensor, square: Tensor | None, **factors: Any
-    ) -> None:
+    def contrast(self, visible: Tensor, hidden: Tensor, visible_out: Tensor, hidden_out: Tensor) -> None:
+        addresses = self._address(visible), self._address(hidden), visible_out.data_ptr(), hidden_out.data_ptr()
+        self.library.contrast(*addresses, *visible.shape, hidden.shape[1])
+
+    def updater(self, weight: Tensor, working: Tensor, gradient: Tensor, mean: Tensor, square: Tensor | None) -> Update:
+        """The tensors must outlive the function, which holds only their addresses."""
         function = self.library.update_matrix if gradient.dtype == self.dtype else self.library.update_vector
         pointers = [None if part is None else part.data_ptr() for part in (weight, working, gradient, mean, square)]
-        order = ("scale", "decay", "shrink", "rate", "momentum", "forget")
-        function(*pointers, weight.numel(), *(factors[name] for name in order))
+        return partial(function, *pointers, weight.numel())

@@ -8,7 +8,7 @@ from pydantic import Field
 from torch import Tensor
 
 from ..config import Config
-from .kernels import Kernels
+from .kernels import Kernels, Update
 from .native import choose_kernels
 
 WARM_UP = 0.02  # the share of training over which the rate rises
@@ -61,7 +61,12 @@ class Optimiser:
         self.means = {name: torch.zeros_like(w) for name, w in weights.items()}
         self.squares = {name: torch.zeros_like(w) for name, w in weights.items() if settings.optimizer != "sgd"}
         self.steps = torch.zeros((), dtype=torch.int64)
+        self._steps = self.steps.numpy()  # the same number, at a tenth of the cost to change
         self.factors: Tensor | None = None  # a CUDA graph sets this, as it can't take Python's numbers
+        self._updates: list[tuple[Update, bool]] = []
+        for name, w in weights.items():
+            parts = self.working[name], self.gradients[name], self.means[name], self.squares.get(name)
+            self._updates.append((kernels.updater(w, *parts), w.ndim == 2))
 
     @property
     def state(self) -> dict[str, Tensor]:
@@ -72,25 +77,14 @@ class Optimiser:
     def step(self, progress: float, scale: float = 1) -> None:
         """Descend along scale × gradients."""
         rate, shrink, forget = self.advance(progress) if self.factors is None else self.factors
-        for name, weight in self.weights.items():
-            decays = weight.ndim == 2
-            self.kernels.update(
-                weight,
-                self.working[name],
-                self.gradients[name],
-                self.means[name],
-                self.squares.get(name),
-                scale=scale,
-                decay=self.settings.weight_decay if decays and not self.decoupled else 0,
-                momentum=self.settings.momentum,
-                rate=rate,
-                shrink=shrink if decays else 1,
-                forget=forget,
-            )
+        decay, momentum = 0 if self.decoupled else self.settings.weight_decay, self.settings.momentum
+        for update, decays in self._updates:
+            update(scale, decay if decays else 0, shrink if decays else 1, rate, momentum, forget)
 
     def advance(self, progress: float) -> tuple[float, float, float]:
         """Count a step, and give the factors that change with it: rate, shrink and forget."""
-        steps, rate = int(self.steps.add_(1)), self.settings.rate(progress)
+        self._steps += 1
+        steps, rate = int(self._steps), self.settings.rate(progress)
         return (
             rate / (1 - self.settings.momentum**steps) if self.squares else rate,
             1 - rate * self.settings.weight_decay * self.decoupled,

@@ -8,7 +8,7 @@ import torch.distributed as dist
 from torch import Tensor
 
 from ..data.dataset import Dataset
-from .kernels import Kernels
+from .kernels import Kernels, Update
 
 
 class Ranks:
@@ -73,6 +73,11 @@ class _SharedKernels(Kernels):
     def integers(self, below: int, shape: Sequence[int]) -> Tensor:
         return super().integers(max(1, below), shape)  # a rank may have no row of a batch
 
-    def update(self, weight: Tensor, working: Tensor, gradient: Tensor, *moments: Any, **factors: Any) -> None:
-        gradient.copy_(self.ranks.total(gradient.float()))
-        self.alone.update(weight, working, gradient, *moments, **factors)
+    def updater(self, weight: Tensor, working: Tensor, gradient: Tensor, mean: Tensor, square: Tensor | None) -> Update:
+        alone = self.alone.updater(weight, working, gradient, mean, square)
+
+        def update(*factors: Any) -> None:
+            gradient.copy_(self.ranks.total(gradient.float()))
+            alone(*factors)
+
+        return update

@@ -26,12 +26,25 @@ class RBMStep(Step):
         self.visible, self.hidden = kernels.empty(2 * batch_size, inputs), kernels.empty(2 * batch_size, units)
         self.chains = kernels.empty(batch_size, units).zero_()
         self.state = self.optimiser.state | {"chains": self.chains}
+        self.transposed = self.weight.T
+        self.views: dict[int, tuple[Tensor, ...]] = {}
+
+    def room(self, rows: int) -> Tensor:
+        return self._buffers(rows)[2]
+
+    def _buffers(self, rows: int) -> tuple[Tensor, ...]:
+        """The visible and hidden buffers, the data's and the model's half of each, and the chains. Slicing is slow."""
+        if rows not in self.views:
+            visible, hidden = self.visible[: 2 * rows], self.hidden[: 2 * rows]
+            halves = visible[:rows], visible[rows:], hidden[:rows], hidden[rows:]
+            self.views[rows] = visible, hidden, *halves, self.chains[:rows]
+        return self.views[rows]
 
     def __call__(self, batch: Tensor, rows: Tensor, progress: float) -> Tensor | None:
-        settings, count, gradients = self.settings, len(batch), self.optimiser.gradients
-        visible, hidden, chains = self.visible[: 2 * count], self.hidden[: 2 * count], self.chains[:count]
-        data, model, data_hidden, model_hidden = visible[:count], visible[count:], hidden[:count], hidden[count:]
-        data.copy_(batch)
+        settings, count, gradients = self.settings, batch.shape[0], self.optimiser.gradients
+        visible, hidden, data, model, data_hidden, model_hidden, chains = self._buffers(count)
+        if batch is not data:
+            data.copy_(batch)
         if settings.binarize:
             binary = self.rbm.layout.split(data)[1]
             binary.copy_(self.kernels.bernoulli(binary))
@@ -44,14 +57,13 @@ class RBMStep(Step):
 
         if settings.sparsity is not None:
             data_hidden.add_(settings.sparsity - data_hidden.float().mean(dim=0), alpha=settings.sparsity_cost)
-        self.kernels.column_sums(visible, gradients["visible_bias"], minus_from=count)
-        self.kernels.column_sums(hidden, gradients["bias"], minus_from=count)
+        self.kernels.contrast(visible, hidden, gradients["visible_bias"], gradients["bias"])
         if settings.centring:
             offsets = data.float().mean(dim=0), data_hidden.float().mean(dim=0)
             visible.sub_(offsets[0])
-            hidden.sub_(offsets[1])
+            data_hidden.sub_(offsets[1])
+            model_hidden.add_(offsets[1])
             self._shift_biases(*offsets, sign=1)
-        model_hidden.neg_()
         torch.mm(hidden.T, visible, out=gradients["weight"])
         self.optimiser.step(progress, scale=-1 / self.batch_size)  # a short batch counts for less
         if settings.centring:
@@ -60,7 +72,7 @@ class RBMStep(Step):
 
     def _up(self, visible: Tensor, mean: Tensor, sample: Tensor | None) -> None:
         rbm = self.rbm
-        torch.mm(visible, self.weight.T, out=mean)
+        torch.mm(visible, self.transposed, out=mean)
         if rbm.up == 2:
             mean.mul_(2)
         if self.settings.hidden != "bernoulli":
@@ -78,7 +90,7 @@ class RBMStep(Step):
         torch.mm(hidden, self.weight, out=out)
         if self.rbm.down == 2:
             out.mul_(2)
-        if layout.bernoulli != len(bias):
+        if layout.bernoulli != layout.width:
             out.copy_(layout.sample(out + bias, self.kernels) if sample else layout.mean(out + bias))
         elif sample:
             self.kernels.sigmoid_sample(out, bias, out)
