@@ -31,6 +31,8 @@ PREDICTOR = "predictor."  # starts the names of its tensors
 
 class PredictorSettings(BackpropSettings):
     kind: Literal["backprop"] = "backprop"
+    # Left out at its default, where it would change the key of what has been stored.
+    posterior: bool = Field(True, exclude_if=bool)  # whether the second hidden layer's joins the features
 
 
 class DBMSettings(JointSettings):
@@ -84,19 +86,21 @@ class TunedDBM(Tuned):
         return self.net.machine.mean_field(features, self.settings.mean_field_steps, Kernels(features.device))
 
     def augmented(self, features: Tensor) -> Tensor:
-        """The predictor's input: the features, and the second hidden layer's posterior."""
+        """The predictor's input: the features, and any posterior of the second hidden layer."""
+        if not self.settings.predictor.posterior:
+            return features
         return torch.cat([features, self.posterior(features)[2]], dim=1)
 
     def unrolled(self, means: Sequence[Tensor] = ()) -> Stack:
         """One more round of mean-field, as a feed-forward stack on `augmented` input.
 
-        Above the first layer, the input from above is held at its average over `means`.
+        Where it is not among the inputs, a layer's input from above is held at its average over `means`.
         """
-        machine, layers = self.net.machine, []
-        first = torch.cat([machine.weights[0], machine.weights[1].T], dim=1)
+        machine, layers, fed = self.net.machine, [], self.settings.predictor.posterior
+        first = torch.cat([machine.weights[0], machine.weights[1].T], dim=1) if fed else machine.weights[0]
         for index, weight in enumerate([first, *machine.weights[1 : machine.top]], start=1):
             bias = machine.biases[index]
-            if 1 < index < len(means) - 1:
+            if (index > 1 or not fed) and index < len(means) - 1:
                 bias = bias + means[index + 1].mean(dim=0) @ machine.weights[index]
             layout = Layout(gaussian=weight.shape[1], image=machine.units[0].layout.image)
             layers.append(RBM(RBMSettings(kind="rbm", units=len(bias)), layout, {"weight": weight, "bias": bias}))

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from .session import Epoch, Session
 
-MAX_OVERHEAD = 0.02  # checkpoints that are slow to store are spaced out to cost at most this share of the time
+MAX_OVERHEAD = 0.01  # checkpoints that are slow to store are spaced out to cost at most this share of the time
 
 
 class Position(BaseModel):

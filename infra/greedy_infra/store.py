@@ -7,6 +7,7 @@ import shutil
 import tempfile
 import threading
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import cache, cached_property
 from pathlib import Path
@@ -70,7 +71,9 @@ def file_digest(path: Path) -> str:
 
 def tree_of(folder: Path) -> Tree:
     paths = sorted(path for path in folder.rglob("*") if path.is_file())
-    return Tree(files={path.relative_to(folder).as_posix(): (file_digest(path), path.stat().st_size) for path in paths})
+    with ThreadPoolExecutor() as pool:
+        digests = dict(zip(paths, pool.map(file_digest, paths), strict=True))
+    return Tree(files={path.relative_to(folder).as_posix(): (digests[path], path.stat().st_size) for path in paths})
 
 
 class Store:

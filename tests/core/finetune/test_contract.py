@@ -19,6 +19,7 @@ TUNERS = [
     {"kind": "autoencoder", "epochs": 20, "learning_rate": 0.01},
     {"kind": "up_down", "epochs": 20, "batch_size": 30},
     {"kind": "dbm", "epochs": 5, "predictor": {"epochs": 20}},
+    {"kind": "dbm", "epochs": 5, "predictor": {"epochs": 20, "posterior": False}},
 ]
 REGRESSORS = [options for options in TUNERS if options["kind"] in ("backprop", "linear", "knn", "semi_supervised")]
 DATA, LABELS = prototypes()
