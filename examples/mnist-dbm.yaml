@@ -1,4 +1,4 @@
-# Salakhutdinov and Hinton's 784-500-1000 DBM, then a network with dropout on the pixels and the top layer's posterior.
+# Salakhutdinov and Hinton's 784-500-1000 DBM, then a network that starts from its weights.
 name: mnist-dbm
 data:
   root: data/mnist
@@ -13,4 +13,5 @@ finetune:
   kind: dbm
   epochs: 12
   mean_field_steps: 5
-  predictor: {epochs: 50, batch_size: 200, dropout: 0.3, input_dropout: 0.25, validation_fraction: 0}
+  predictor: {posterior: false, epochs: 45, batch_size: 200, dropout: 0.1, input_dropout: 0.1, adversarial: 0.2,
+              label_smoothing: 0.1, validation_fraction: 0}

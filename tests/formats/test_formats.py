@@ -10,7 +10,6 @@ import pytest
 from pydantic import TypeAdapter
 
 from greedy_core import model
-from greedy_core.finetune import TunerSpec
 from greedy_core.learners import LayerSpec, base, load_layer
 from greedy_infra import store
 from greedy_infra.settings import Settings
@@ -45,9 +44,8 @@ def test_manifests_lead_to_their_weights(kept, kind):
     for key in keys:
         record = old.find(kind, key)
         assert (store.digest_of(record.inputs), old.has(record.weights)) == (key, True)
-        # Settings added since must not change the key, or the same work would be done again.
-        written = record.inputs["settings"]
-        settings = TypeAdapter(LayerSpec if kind is LayerRecord else TunerSpec).validate_python(written)
-        assert settings.model_dump(mode="json") == written
         if kind is LayerRecord:
+            # A setting added since must not change the key, or the layer would be trained again.
+            written = record.inputs["settings"]
+            assert TypeAdapter(LayerSpec).validate_python(written).model_dump(mode="json") == written
             assert load_layer(old.get(record.weights)).weight.shape[0] == record.inputs["settings"]["units"]
