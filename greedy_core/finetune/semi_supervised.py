@@ -1,7 +1,8 @@
 """Backpropagation that keeps learning from the unlabelled rows."""
 
 import math
-from typing import Literal
+from dataclasses import replace
+from typing import ClassVar, Literal
 
 import torch
 from pydantic import Field
@@ -17,9 +18,10 @@ from ..training.loop import Step, train
 from ..training.optimiser import Training
 from ..training.random import Random, derive_seed
 from ..training.session import Session
-from .backprop import HEAD_ROWS, Network
+from .backprop import HEAD_ROWS
 from .base import Tuned, TunerSettings
 from .perturbation import AdversarialMask, ColumnSwap, Perturbation, rivals_lead, spread
+from .smoother import SmoothedNetwork, Smoother
 from .supervision import fitted_head
 
 REPLAYED_CELLS = 16_000_000  # labelled rows are kept at hand up to this size; the rest are met once an epoch
@@ -30,6 +32,8 @@ MOST_OFFSET = 0.5  # in logits: enough to settle doubtful rows, too little to ov
 
 
 class SemiSupervisedSettings(Training, TunerSettings):
+    version: ClassVar[int] = 2
+
     kind: Literal["semi_supervised"]
     batch_size: int = Field(200, ge=1, le=65_536)
     noise_level: float | None = Field(None, ge=0, lt=1)  # the share of columns swapped, or of pixels masked
@@ -37,6 +41,7 @@ class SemiSupervisedSettings(Training, TunerSettings):
     dropout: float | None = Field(None, ge=0, lt=1)
     consistency: float = Field(1, ge=0, le=1000)  # the weight of the unlabelled rows
     align_classes: bool = True  # nudge the guesses towards the labels' class shares, if they are a fair sample
+    smoother: bool = True  # for tables: average the network with kernel ridge regression on the features
 
     def fit(self, stack: Stack, data: Dataset, labels: Labels | None, *, seed: int, session: Session) -> Tuned:
         assert labels is not None
@@ -46,18 +51,23 @@ class SemiSupervisedSettings(Training, TunerSettings):
         features, sample = data.take(kept), data.sample(SAMPLE_ROWS)
         if not is_fair_sample(features, sample):
             settings = settings.model_copy(update={"align_classes": False})
-        head = fitted_head(stack.encode(features[:HEAD_ROWS]), labels.subset(kept[:HEAD_ROWS]))
-        links: list[Link] = [*stack.layers, head]
+        first, first_labels = features[:HEAD_ROWS], labels.subset(kept[:HEAD_ROWS])
+        links: list[Link] = [*stack.layers, fitted_head(stack.encode(first), first_labels)]
         chain = Chain(links, settings, data.rows, session.device)
         step = ConsistencyStep(
             chain, settings._perturbation(data.layout, sample, chain), labels, kept, features, settings
         )
         epochs, batch_size = settings.epochs, settings.batch_size
         train(step, data, stage="fine-tune", epochs=epochs, batch_size=batch_size, seed=seed, session=session)
-        return self.restore(stack, labels.classes, chain.trained())
+        weights = chain.trained()
+        if self.smoother and _is_tabular(data.layout):
+            smoother = Smoother.fit(first, first_labels, sample, data.layout, Random(derive_seed(seed, "landmarks")))
+            seen = len(first) / len(labels.known)  # it fades as the labels outgrow it
+            weights |= replace(smoother, share=smoother.share * seen).tensors()
+        return self.restore(stack, labels.classes, weights)
 
     def restore(self, stack: Stack, classes: int | None, tensors: dict[str, Tensor]) -> Tuned:
-        return Network(self, stack, classes, tensors)
+        return SmoothedNetwork(self, stack, classes, tensors)
 
     def _sized_for(self, stack: Stack, data: Dataset, labels: Labels) -> "SemiSupervisedSettings":
         """Pixels gain from long training. A table soon starts to confirm its own mistakes."""

@@ -1,0 +1,53 @@
+import pytest
+import torch
+from sklearn.linear_model import RidgeCV
+from torch.testing import assert_close
+
+from greedy_core.data.dataset import Dataset
+from greedy_core.data.layout import Layout
+from greedy_core.finetune import fine_tune
+from greedy_core.finetune.smoother import PENALTIES, Smoother, ridge
+from greedy_core.labels import Labels
+from greedy_core.stack import untrained
+from greedy_core.training.random import Random
+from tests.support.toy import layer_settings, tuner_settings
+
+LAYOUT, ROWS = Layout(gaussian=12), Random(0).normal([1000, 12])
+TRUTH = (ROWS[:, 0] + ROWS[:, 1] > 0).float()
+
+
+def noisy(share):
+    return torch.where(Random(1).uniform([1000]) < share, 1 - TRUTH, TRUTH)
+
+
+def fitted(values):
+    return Smoother.fit(ROWS[:200], Labels(values[:200], 2), ROWS, LAYOUT, Random(2))
+
+
+def test_ridge_makes_the_choice_that_scikit_learn_makes():
+    inputs = ROWS[:40].double()
+    targets = inputs[:, :2] + Random(3).normal([40, 2])
+    inputs, targets = inputs - inputs.mean(dim=0), targets - targets.mean(dim=0)
+    peer = RidgeCV([penalty * float(inputs.square().sum()) / 40 for penalty in PENALTIES]).fit(inputs, targets)
+    weight, unexplained = ridge(inputs, targets)
+    assert_close(weight.T, torch.tensor(peer.coef_))
+    assert unexplained == pytest.approx(-peer.best_score_ / float(targets.square().mean()))
+
+
+def test_it_counts_for_more_when_the_labels_are_noisy():
+    assert fitted(TRUTH).share < fitted(noisy(0.25)).share
+
+
+def test_it_holds_none_of_the_rows():
+    assert (fitted(TRUTH).landmarks[:, None] == ROWS).sum(dim=2).max() <= 3
+
+
+def test_it_keeps_a_network_from_following_wrong_labels():
+    data, labels = Dataset.of(ROWS, LAYOUT), Labels(torch.where(torch.arange(1000) < 150, noisy(0.2), torch.nan), 2)
+    stack, errors = untrained([layer_settings("autoencoder", 64, activation="relu")], data, seed=0), {}
+    for smoother in (False, True):
+        settings = tuner_settings("semi_supervised", epochs=60, learning_rate=0.01, smoother=smoother)
+        probabilities = fine_tune(settings, stack, data, labels, seed=0).predict(ROWS)
+        assert_close(probabilities.sum(dim=1), torch.ones(1000))
+        errors[smoother] = (probabilities.argmax(dim=1) != TRUTH).float().mean()
+    assert errors[True] < 0.95 * errors[False]
