@@ -25,7 +25,7 @@ def layer_pictures(stack: Stack, prepared: Prepared) -> dict[str, bytes]:
     features, _ = subsample(prepared.train, None, SAMPLE_ROWS)
     depth, preprocessor = len(stack.layers), prepared.preprocessor
     if depth == 1:
-        return {"filters": _filters(stack, preprocessor).png}
+        return {"filters": _filters(stack, features, preprocessor).png}
     return {"responses": _responses(depth, *_preferences(features, stack.encode(features)), preprocessor).png}
 
 
@@ -41,7 +41,7 @@ def unit_sections(stack: Stack, prepared: Prepared) -> list[Section]:
         if not preprocessor.layout.image:
             described += _described(depth, units, shifts, features, preprocessor)
     first = "Dictionary atoms" if isinstance(stack.layers[0], SparseCoder) else "First-layer filters"
-    sections = [Section(first, "As pretrained, before any fine-tuning.", [_filters(stack, preprocessor)])]
+    sections = [Section(first, "As pretrained, before any fine-tuning.", [_filters(stack, features, preprocessor)])]
     if pictures or described:
         caption = "The columns in which those rows stand out most, and their typical values there."
         tables = [Table(["unit", "responds to"], described, caption, prose=True)] if described else []
@@ -50,10 +50,13 @@ def unit_sections(stack: Stack, prepared: Prepared) -> list[Section]:
     return sections
 
 
-def _filters(stack: Stack, preprocessor: Preprocessor) -> Picture:
+def _filters(stack: Stack, features: Tensor, preprocessor: Preprocessor) -> Picture:
     layer = stack.layers[0]
     units = torch.linspace(0, len(layer.weight) - 1, min(len(layer.weight), MAX_UNITS)).long()
-    return _patterns(1, len(layer.weight), units, layer.weight[units], preprocessor, "weights")
+    weights, noun = layer.weight[units], "weights"
+    if not preprocessor.layout.image:  # a rare category has large weights, and seldom uses them
+        weights, noun = weights * features.std(dim=0, correction=0), "weights, times each feature's spread,"
+    return _patterns(1, len(layer.weight), units, weights, preprocessor, noun)
 
 
 def _responses(depth: int, units: Tensor, shifts: Tensor, preprocessor: Preprocessor) -> Picture:
