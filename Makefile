@@ -10,9 +10,9 @@ demo: install  ## Train on scikit-learn's digits, sample, and say where the repo
 	.venv/bin/python examples/demo.py
 
 test: install tools  ## Everything but the slow drills
-	OMP_NUM_THREADS=1 .venv/bin/pytest -m "not slow" --numprocesses 2 --dist loadgroup
+	OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= .venv/bin/pytest -m "not slow" --numprocesses 2 --dist loadgroup
 
-test-slow: install tools  ## Failure and load drills on the team stack, and installs in a clean environment
+test-slow: install tools  ## Failure, race and load drills, and installs in a clean environment
 	.venv/bin/pytest -m slow
 
 lint: install
@@ -41,7 +41,9 @@ tools: .tools/installed
 
 .venv/installed: pyproject.toml constraints.txt
 	test -x .venv/bin/pip || $(PYTHON) -m venv .venv
-	.venv/bin/pip install --quiet --constraint constraints.txt --editable ".[stack,dev]"
+	.venv/bin/pip install --quiet --no-compile --constraint constraints.txt --editable ".[stack,dev]"
+	@# On every core, and without the packages' own tests. Like pip, it passes over files meant for another Python.
+	.venv/bin/python -W ignore -m compileall -qq -j0 -x '/tests/' .venv/lib || true
 	touch $@
 
 .tools/installed:

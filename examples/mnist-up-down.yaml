@@ -10,4 +10,4 @@ layers:
   - {kind: rbm, units: 500, epochs: 20}
   - {kind: rbm, units: 500, epochs: 20}
   - {kind: rbm, units: 2000, epochs: 20, persistent: true, learning_rate: 0.001}
-finetune: {kind: up_down, epochs: 15}
+finetune: {kind: up_down, epochs: 24, learning_rate: 0.002, gibbs_steps: 1, discriminative: 300}

@@ -53,9 +53,9 @@ def test_stacks_are_judged_by_reconstruction_until_one_predicts():
 def test_other_columns_or_classes_are_registered_but_not_promoted():
     greedy.run(spec := table_spec(), WEAK)
     customers().assign(extra=np.arange(400) % 7).to_csv("train.csv", index=False)
-    wider = greedy.run(spec)
+    wider = greedy.run(spec, WEAK)
     customers().replace({"yes": "left"}).to_csv("train.csv", index=False)
-    renamed = greedy.run(spec)
+    renamed = greedy.run(spec, WEAK)
 
     assert (renamed["model"], renamed["champion"]) == ("models:/churn/3", "models:/churn/1")
     assert "other columns" in wider["promotion"]["reason"]

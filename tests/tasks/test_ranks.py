@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 from torch.testing import assert_close
 
 from greedy_core.spec import load_spec
@@ -39,6 +40,7 @@ def torchrun():
     )
 
 
+@pytest.mark.slow
 def test_two_ranks_survive_a_kill_and_give_the_layers_of_one_process(home):
     np.save("train.npy", prototypes(rows=201)[0].head(201).numpy())
     Path("spec.json").write_text(json.dumps(SPEC))
