@@ -16,12 +16,17 @@ from greedy_infra.settings import Settings
 from greedy_tasks.records import LayerRecord, TunedRecord
 
 NEWEST = max(model.FORMAT, base.FORMAT, store.FORMAT)
+ARCHIVES = sorted(Path(__file__).parent.glob("*.zip"))
 
 
-@pytest.fixture(params=range(1, NEWEST + 1))
+@pytest.fixture(params=ARCHIVES, ids=lambda path: path.stem)
 def kept(request, tmp_path):
-    shutil.unpack_archive(Path(__file__).with_name(f"{request.param}.zip"), tmp_path)
+    shutil.unpack_archive(request.param, tmp_path)
     return tmp_path
+
+
+def test_every_format_has_an_archive():
+    assert {int(path.name.partition(".")[0]) for path in ARCHIVES} == set(range(1, NEWEST + 1))
 
 
 def test_models_give_the_answers_that_they_gave(kept):

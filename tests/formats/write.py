@@ -1,6 +1,6 @@
 """Keep what this release stores, for later ones to open: python -m tests.formats.write tests/formats/N.zip
 
-Run it once, when a format's number rises. An archive is never rewritten.
+Run it when a format's number rises or, as N.1.zip and so on, when one gains a part. An archive is never rewritten.
 """
 
 import json
@@ -24,6 +24,10 @@ MODELS = {
     "regression": {"layers": RBMS, "finetune": {"kind": "linear", "epochs": 2}, "data.target": "spend"},
     "knn": {"layers": RBMS, "finetune": {"kind": "knn"}},
     "dbm": {"layers": RBMS, "finetune": {"kind": "dbm", "epochs": 2, "predictor": {"epochs": 2}}},
+    "dbm-features": {
+        "layers": RBMS,
+        "finetune": {"kind": "dbm", "epochs": 2, "predictor": {"epochs": 2, "posterior": False}},
+    },
     **{
         kind: {"layers": RBMS, "finetune": {"kind": kind, "epochs": 2}}
         for kind in ("semi_supervised", "autoencoder", "up_down")
