@@ -5,6 +5,7 @@ held-out rows, and lower is better: squared reconstruction error, the error rate
 """
 
 import json
+import os
 import re
 import subprocess
 import sys
@@ -118,7 +119,9 @@ def greedy_rbm(problem: Problem) -> Result:
         spec = {"name": "speed", "data": {"train": "train.npy", "test_fraction": 0}, "layers": [problem.layer("rbm")]}
         Path(folder, "spec.json").write_text(json.dumps(spec))
         command = [sys.executable, "-m", "greedy_cli", "run", "spec.json", "--json"]
-        run = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True)
+        # A store of its own, or the next round would reuse the layer.
+        own = dict.fromkeys(("GREEDY_STORE", "PREFECT_API_URL", "MLFLOW_TRACKING_URI"), "") | {"GREEDY_HOME": folder}
+        run = subprocess.run(command, cwd=folder, env=os.environ | own, capture_output=True, text=True, check=True)
         rbm = load_layer(Path(folder, json.loads(run.stdout)["layers"][0]["encoder"]).read_bytes())
     (seconds,) = re.findall(r"epoch 2/2.*\(([\d.]+) s\)", run.stderr)
     return float(seconds), problem.squared_error(rbm.decode(rbm.encode(problem.held)))
