@@ -65,16 +65,18 @@ class Kernels(Random):
 
         The gradient is scale·gradient + decay·weight, and `forget` is its share in the running square.
         """
+        spare = torch.empty_like(weight)
 
         def update(scale: float, decay: float, shrink: Factor, rate: Factor, momentum: float, forget: Factor) -> None:
-            total = (gradient.float() * scale).add_(weight, alpha=decay)
-            weight.mul_(shrink)
+            total = spare.copy_(gradient).mul_(scale)
+            if decay:
+                total.add_(weight, alpha=decay)
             if square is None:
-                weight.sub_(mean.mul_(momentum).add_(total) * rate)
+                change = torch.mul(mean.mul_(momentum).add_(total), rate, out=spare)
             else:
                 mean.lerp_(total, 1 - momentum)
                 square.lerp_(total.square_(), forget)
-                weight.addcdiv_(mean * rate, square.sqrt().add_(1e-8), value=-1)
-            working.copy_(weight)
+                change = torch.div(mean, torch.sqrt(square, out=spare).add_(1e-8), out=spare).mul_(rate)
+            working.copy_(weight.mul_(shrink).sub_(change))
 
         return update

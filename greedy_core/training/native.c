@@ -1,11 +1,16 @@
 // The passes of kernels.py, each as one vectorised loop. Built once per precision: -DBF16=0 or 1.
 // No result depends on the number of threads.
 #include <math.h>
+#include <omp.h>
 #include <stdint.h>
 #include <string.h>
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
 
 #define INLINE static inline __attribute__((always_inline))
 #define LARGE 16384  // fewer elements than this aren't worth waking a thread
+#define BLOCK 256    // weights that are updated before any is copied
 enum { LINEAR, SIGMOID, RELU };
 
 INLINE float from_bits(uint32_t bits) { float value; memcpy(&value, &bits, 4); return value; }
@@ -121,27 +126,63 @@ void contrast(real *visible, real *hidden, float *visible_out, float *hidden_out
 // Averages of a gradient that stays at zero would decay into denormals, which are many times slower.
 INLINE float flush(float x) { return fabsf(x) < 1e-30f ? 0 : x; }
 
-// `convert` and `revert` move between a TYPE and a float: matrices are `real`, and vectors always float32.
-#define DEFINE_UPDATE(NAME, TYPE, convert, revert)                                                           \
-    void NAME(float *weight, TYPE *working, const TYPE *gradient, float *mean, float *square, int64_t count, \
-              float scale, float decay, float shrink, float rate, float momentum, float forget) {            \
-        if (square) {                                                                                        \
-            _Pragma("omp parallel for simd if (parallel : count > LARGE)")                                   \
-            for (int64_t i = 0; i < count; i++) {                                                            \
-                float w = weight[i], g = convert(gradient[i]) * scale + decay * w;                           \
-                float m = mean[i] = flush(mean[i] * momentum + g * (1 - momentum));                          \
-                float s = square[i] = flush(square[i] * (1 - forget) + g * g * forget);                      \
-                working[i] = revert(weight[i] = flush(w * shrink - rate * m / (sqrtf(s) + 1e-8f)));          \
-            }                                                                                                \
-        } else {                                                                                             \
-            _Pragma("omp parallel for simd if (parallel : count > LARGE)")                                   \
-            for (int64_t i = 0; i < count; i++) {                                                            \
-                float w = weight[i], g = convert(gradient[i]) * scale + decay * w;                           \
-                float m = mean[i] = flush(mean[i] * momentum + g);                                           \
-                working[i] = revert(weight[i] = flush(w * shrink - rate * m));                               \
-            }                                                                                                \
-        }                                                                                                    \
-    }
+#define FACTORS float scale, float decay, float shrink, float rate, float momentum, float forget
+typedef struct { float scale, decay, shrink, rate, momentum, forget; } Factors;
 
-DEFINE_UPDATE(update_matrix, real, load, store)
-DEFINE_UPDATE(update_vector, float, , )
+// Moves weight i and its averages, by Adam or else by SGD with momentum. Gives the new weight.
+INLINE float descend(float *weight, float gradient, float *mean, float *square, int64_t i, Factors f, int adam) {
+    float w = weight[i], g = gradient * f.scale + f.decay * w;
+    float m = mean[i] = flush(mean[i] * f.momentum + (adam ? g * (1 - f.momentum) : g));
+    if (!adam) return weight[i] = flush(w * f.shrink - f.rate * m);
+    float s = square[i] = flush(square[i] * (1 - f.forget) + g * g * f.forget);
+    return weight[i] = flush(w * f.shrink - f.rate * m / (sqrtf(s) + 1e-8f));
+}
+
+// For float32, where the working weights are the weights themselves.
+void update(float *weight, const float *gradient, float *mean, float *square, int64_t count, FACTORS) {
+    Factors f = {scale, decay, shrink, rate, momentum, forget};
+    if (square) {
+#pragma omp parallel for simd if (parallel : count > LARGE) firstprivate(f)
+        for (int64_t i = 0; i < count; i++) descend(weight, gradient[i], mean, square, i, f, 1);
+    } else {
+#pragma omp parallel for simd if (parallel : count > LARGE) firstprivate(f)
+        for (int64_t i = 0; i < count; i++) descend(weight, gradient[i], mean, square, i, f, 0);
+    }
+}
+
+// Every core has just read all the working weights. Writing past the caches spares claiming each line from the others,
+// which between cores on different dies takes three times as long as the rest of the update.
+INLINE void publish(real *working, const real *block, int count) {
+#ifdef __SSE2__
+    if (count == BLOCK && omp_get_num_threads() > 1) {
+        for (size_t i = 0; i < BLOCK * sizeof(real) / sizeof(__m128i); i++)
+            _mm_stream_si128((__m128i *)working + i, _mm_loadu_si128((const __m128i *)block + i));
+        return;
+    }
+#endif
+    memcpy(working, block, count * sizeof(real));
+}
+
+// `working` must start a tensor's storage, which is aligned.
+void update_and_copy(real *working, float *weight, const real *gradient, float *mean, float *square, int64_t count, FACTORS) {
+    Factors f = {scale, decay, shrink, rate, momentum, forget};
+#pragma omp parallel if (count > LARGE) firstprivate(f)
+    {
+#pragma omp for nowait
+        for (int64_t at = 0; at < count; at += BLOCK) {
+            real block[BLOCK];
+            int size = count - at < BLOCK ? count - at : BLOCK;
+            if (square) {
+#pragma omp simd
+                for (int i = 0; i < size; i++) block[i] = store(descend(weight, load(gradient[at + i]), mean, square, at + i, f, 1));
+            } else {
+#pragma omp simd
+                for (int i = 0; i < size; i++) block[i] = store(descend(weight, load(gradient[at + i]), mean, square, at + i, f, 0));
+            }
+            publish(working + at, block, size);
+        }
+#ifdef __SSE2__
+        _mm_sfence();
+#endif
+    }
+}

@@ -29,8 +29,8 @@ _SIGNATURES = {
     "backward": "ppiif",
     "column_sums": "ppiii",
     "contrast": "ppppiii",
-    "update_matrix": "pppppiffffff",
-    "update_vector": "pppppiffffff",
+    "update": "ppppiffffff",
+    "update_and_copy": "pppppiffffff",
 }
 _KINDS = {name: number for number, name in enumerate(ACTIVATIONS)}
 
@@ -123,6 +123,7 @@ class NativeKernels(Kernels):
 
     def updater(self, weight: Tensor, working: Tensor, gradient: Tensor, mean: Tensor, square: Tensor | None) -> Update:
         """The tensors must outlive the function, which holds only their addresses."""
-        function = self.library.update_matrix if gradient.dtype == self.dtype else self.library.update_vector
-        pointers = [None if part is None else part.data_ptr() for part in (weight, working, gradient, mean, square)]
-        return partial(function, *pointers, weight.numel())
+        pointers = [None if part is None else part.data_ptr() for part in (weight, gradient, mean, square)]
+        if working is weight:
+            return partial(self.library.update, *pointers, weight.numel())
+        return partial(self.library.update_and_copy, self._address(working), *pointers, weight.numel())
