@@ -2,15 +2,17 @@
 
 from typing import TYPE_CHECKING
 
-import torch
 from torch import Tensor
 
 from .kernels import Kernels
 from .loop import Step
+from .matrix import Finish
 from .optimiser import Optimiser
 
 if TYPE_CHECKING:
     from ..learners.autoencoder import Autoencoder
+
+MATRICES = "weight", "decoder"
 
 
 class AutoencoderStep(Step):
@@ -20,15 +22,16 @@ class AutoencoderStep(Step):
         self.layer, self.batch_size = layer, batch_size
         self.random = self.kernels = kernels
         self.dtype, self.learning_rate = kernels.dtype, layer.settings.learning_rate
-        self.optimiser = self.replayable = Optimiser(layer.tensors, layer.settings, kernels)
+        self.optimiser = self.replayable = Optimiser(layer.tensors, layer.settings, kernels, matrices=MATRICES)
+        self.encoder = self.optimiser.matrices["weight"]
+        self.decoder = self.optimiser.matrices.get("decoder", self.encoder)
         self.state = self.optimiser.state
         units, inputs = layer.weight.shape
         self.visible, self.hidden = kernels.empty(2 * batch_size, inputs), kernels.empty(2 * batch_size, units)
 
     def __call__(self, batch: Tensor, rows: Tensor, progress: float) -> Tensor | None:
         layer, kernels, count = self.layer, self.kernels, len(batch)
-        working, gradients = self.optimiser.working, self.optimiser.gradients
-        decoder = working.get("decoder", working["weight"])
+        encoder, decoder, gradients = self.encoder, self.decoder, self.optimiser.gradients
         visible, hidden = self.visible[: 2 * count], self.hidden[: 2 * count]
         noisy, error, code_error, code = visible[:count], visible[count:], hidden[:count], hidden[count:]
 
@@ -36,21 +39,21 @@ class AutoencoderStep(Step):
             kernels.activate(noisy.copy_(batch), None, "linear", layer.settings.noise_level)
         else:
             noisy.copy_(layer.corrupt(batch, kernels))
-        kernels.activate(torch.mm(noisy, working["weight"].T, out=code), layer.bias, layer.activation)
-        torch.mm(code, decoder, out=error)
+        encoder.up(noisy, code, Finish(layer.bias, layer.activation))
+        decoder.down(code, error)
         loss = layer.layout.loss(error + layer.visible_bias, batch.float()).mean() if self.measure else None
         if layer.layout.bernoulli == batch.shape[1]:
             kernels.activate(error, layer.visible_bias, "sigmoid").sub_(batch)
         else:
             error.copy_(layer.layout.mean(error + layer.visible_bias) - batch)
 
-        kernels.backward(torch.mm(error, decoder.T, out=code_error), code, layer.activation, 0)
+        kernels.backward(decoder.up(error, code_error), code, layer.activation, 0)
         kernels.column_sums(error, gradients["visible_bias"])
         kernels.column_sums(code_error, gradients["bias"])
         if layer.settings.tied:
-            torch.mm(hidden.T, visible, out=gradients["weight"])
+            encoder.set_gradient(hidden, visible)
         else:
-            torch.mm(code_error.T, noisy, out=gradients["weight"])
-            torch.mm(code.T, error, out=gradients["decoder"])
+            encoder.set_gradient(code_error, noisy)
+            decoder.set_gradient(code, error)
         self.optimiser.step(progress, scale=1 / self.batch_size)
         return loss

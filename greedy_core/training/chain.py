@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn.functional import linear
 
 from .kernels import ACTIVATIONS, Activation, Kernels
+from .matrix import Finish
 from .optimiser import Optimiser, Training
 
 PARTS = ("weight", "bias")
@@ -60,7 +61,8 @@ class Chain:
         self.kernels: Kernels = settings.kernels(
             device, weights=sum(map(Tensor.numel, self.weights.values())), rows=rows
         )
-        self.optimiser = Optimiser(self.weights, settings, self.kernels, decoupled=True)
+        dense = [f"{index}.weight" for index, link in enumerate(links) if link.activation]
+        self.optimiser = Optimiser(self.weights, settings, self.kernels, decoupled=True, matrices=dense)
 
     def forward(self, batch: Tensor, input_dropout: float = 0, dropout: float = 0) -> Tensor:
         """The last link's output, in float32. It remembers what `backward` needs; input dropout overwrites `batch`."""
@@ -71,8 +73,8 @@ class Chain:
         self.graphs: dict[int, tuple[Tensor, list[Tensor]]] = {}
         for index, (link, rate) in enumerate(zip(self.links, self.rates, strict=True)):
             if link.activation:
-                values = values @ self.optimiser.working[f"{index}.weight"].T
-                kernels.activate(values, link.tensors["bias"], link.activation, rate)
+                bias, matrix = link.tensors["bias"], self.optimiser.matrices[f"{index}.weight"]
+                values = matrix.up(values, kernels.empty(len(values), len(bias)), Finish(bias, link.activation, rate))
             else:
                 values = self._forward_by_autograd(index, values.float(), rate).to(kernels.dtype)
             self.values.append(values)
@@ -88,13 +90,13 @@ class Chain:
                 for part, value in zip(PARTS, found if weights else (), strict=False):
                     out[f"{index}.{part}"].copy_(value)
                 continue
-            gradient = gradient.to(kernels.dtype).contiguous()
+            gradient, matrix = gradient.to(kernels.dtype).contiguous(), self.optimiser.matrices[f"{index}.weight"]
             kernels.backward(gradient, self.values[index + 1], link.activation, self.rates[index])
             if weights:
-                torch.mm(gradient.T, self.values[index], out=out[f"{index}.weight"])
+                matrix.set_gradient(gradient, self.values[index])
                 kernels.column_sums(gradient, out[f"{index}.bias"])
             if index or inputs:
-                gradient = gradient @ self.optimiser.working[f"{index}.weight"]
+                gradient = matrix.down(gradient, kernels.empty(*self.values[index].shape))
         return gradient
 
     def trained(self) -> dict[str, Tensor]:

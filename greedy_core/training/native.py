@@ -1,4 +1,4 @@
-"""Builds native.c with the machine's C compiler, and chooses the kernels for a job."""
+"""Builds native.c and packed.c with the machine's C compiler, and chooses the kernels for a job."""
 
 import ctypes
 import logging
@@ -31,8 +31,10 @@ _SIGNATURES = {
     "contrast": "ppppiii",
     "update": "ppppiffffff",
     "update_and_copy": "pppppiffffff",
+    "product": "ppppiiipiffk",
+    "update_packed": "pppppiipppiffffff",
 }
-_KINDS = {name: number for number, name in enumerate(ACTIVATIONS)}
+KINDS = {name: number for number, name in enumerate(ACTIVATIONS)}
 
 
 def choose_kernels(device: torch.device, *, weights: int, batch_size: int, steps: int) -> Kernels:
@@ -52,7 +54,7 @@ def has_bf16(device: torch.device) -> bool:
 @cache
 def build(dtype: torch.dtype) -> ctypes.CDLL | None:
     """The compiled kernels, or None without a compiler. Building takes under a second, so nothing is kept on disk."""
-    source = files(__package__).joinpath("native.c").read_bytes()
+    source = b"".join(files(__package__).joinpath(name).read_bytes() for name in ("native.c", "packed.c"))
     wide = ["-mprefer-vector-width=512"] if torch.backends.cpu.get_cpu_capability() == "AVX512" else []
     with tempfile.TemporaryDirectory() as folder:
         path = str(Path(folder, "native.so"))
@@ -64,9 +66,13 @@ def build(dtype: torch.dtype) -> ctypes.CDLL | None:
             logging.getLogger("greedy").info("No C compiler with OpenMP was found, so training is a little slower.")
             return None
     for name, signature in _SIGNATURES.items():
-        function = getattr(library, name)
-        function.argtypes, function.restype = [_TYPES[code] for code in signature], None
+        if function := getattr(library, name, None):
+            function.argtypes, function.restype = [_TYPES[code] for code in signature], None
     return library
+
+
+def address(tensor: Tensor | None) -> int | None:
+    return None if tensor is None else tensor.data_ptr()
 
 
 class NativeKernels(Kernels):
@@ -80,18 +86,18 @@ class NativeKernels(Kernels):
         super().reseed(seed)
         self.key = seed
 
-    def _next_key(self) -> int:
+    def next_key(self) -> int:
         self.key = (self.key * 6364136223846793005 + 1442695040888963407) % 2**64
         return self.key ^ self.key >> 32
 
-    def _address(self, matrix: Tensor) -> int:
+    def address(self, matrix: Tensor) -> int:
         if matrix.dtype != self.dtype or not matrix.is_contiguous():
             raise TypeError(f"a native kernel needs contiguous {self.dtype}")
         return matrix.data_ptr()
 
     def uniform(self, shape: Sequence[int]) -> Tensor:
         out = torch.empty(tuple(shape))
-        self.library.uniform(out.data_ptr(), out.numel(), self._next_key())
+        self.library.uniform(out.data_ptr(), out.numel(), self.next_key())
         return out
 
     def normal(self, shape: Sequence[int]) -> Tensor:
@@ -99,31 +105,31 @@ class NativeKernels(Kernels):
 
     def activate(self, values: Tensor, bias: Tensor | None, activation: Activation, dropout: float = 0) -> Tensor:
         bias = torch.zeros(values.shape[1]) if bias is None else bias
-        key = self._next_key() if dropout else 0
-        self.library.activate(self._address(values), bias.data_ptr(), *values.shape, _KINDS[activation], dropout, key)
+        key = self.next_key() if dropout else 0
+        self.library.activate(self.address(values), bias.data_ptr(), *values.shape, KINDS[activation], dropout, key)
         return values
 
     def sigmoid_sample(self, values: Tensor, bias: Tensor, sample: Tensor) -> None:
-        addresses = self._address(values), bias.data_ptr(), self._address(sample)
-        self.library.sigmoid_sample(*addresses, *values.shape, self._next_key())
+        addresses = self.address(values), bias.data_ptr(), self.address(sample)
+        self.library.sigmoid_sample(*addresses, *values.shape, self.next_key())
 
     def backward(self, gradient: Tensor, output: Tensor, activation: Activation, dropout: float) -> Tensor:
         if activation != "linear" or dropout:
-            addresses = self._address(gradient), self._address(output)
-            self.library.backward(*addresses, gradient.numel(), _KINDS[activation], dropout)
+            addresses = self.address(gradient), self.address(output)
+            self.library.backward(*addresses, gradient.numel(), KINDS[activation], dropout)
         return gradient
 
     def column_sums(self, values: Tensor, out: Tensor, minus_from: int | None = None) -> None:
         minus_from = values.shape[0] if minus_from is None else minus_from
-        self.library.column_sums(self._address(values), out.data_ptr(), *values.shape, minus_from)
+        self.library.column_sums(self.address(values), out.data_ptr(), *values.shape, minus_from)
 
     def contrast(self, visible: Tensor, hidden: Tensor, visible_out: Tensor, hidden_out: Tensor) -> None:
-        addresses = self._address(visible), self._address(hidden), visible_out.data_ptr(), hidden_out.data_ptr()
+        addresses = self.address(visible), self.address(hidden), visible_out.data_ptr(), hidden_out.data_ptr()
         self.library.contrast(*addresses, *visible.shape, hidden.shape[1])
 
     def updater(self, weight: Tensor, working: Tensor, gradient: Tensor, mean: Tensor, square: Tensor | None) -> Update:
         """The tensors must outlive the function, which holds only their addresses."""
-        pointers = [None if part is None else part.data_ptr() for part in (weight, gradient, mean, square)]
+        pointers = map(address, (weight, gradient, mean, square))
         if working is weight:
             return partial(self.library.update, *pointers, weight.numel())
-        return partial(self.library.update_and_copy, self._address(working), *pointers, weight.numel())
+        return partial(self.library.update_and_copy, self.address(working), *pointers, weight.numel())

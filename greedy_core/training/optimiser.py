@@ -1,6 +1,7 @@
 """The settings that all training shares, and the optimiser that follows them."""
 
 import math
+from collections.abc import Collection
 from typing import Any, Literal, Self
 
 import torch
@@ -9,7 +10,9 @@ from torch import Tensor
 
 from ..config import Config
 from .kernels import Kernels, Update
+from .matrix import Matrix
 from .native import choose_kernels
+from .packed import fastest_matrix
 
 WARM_UP = 0.02  # the share of training over which the rate rises
 SQUARE_DECAY = 0.999  # Adam's β₂
@@ -50,14 +53,23 @@ class Training(Config):
 class Optimiser:
     """Updates float32 `weights` in place from `gradients`, and keeps `working` copies for the products.
 
-    A matrix's gradient and working copy have the kernels' precision. Weight decay spares vectors; it joins the
-    gradient as a penalty unless `decoupled`, when it shrinks the weights directly.
+    A matrix's gradient and working copy have the kernels' precision. Those named in `matrices` keep theirs in a
+    `Matrix`, which is faster. Weight decay spares vectors; it joins the gradient as a penalty unless `decoupled`, when
+    it shrinks the weights directly.
     """
 
-    def __init__(self, weights: dict[str, Tensor], settings: Training, kernels: Kernels, decoupled: bool = False):
+    def __init__(
+        self,
+        weights: dict[str, Tensor],
+        settings: Training,
+        kernels: Kernels,
+        decoupled: bool = False,
+        matrices: Collection[str] = (),
+    ) -> None:
         self.weights, self.settings, self.kernels, self.decoupled = weights, settings, kernels, decoupled
-        self.working = {name: w.to(kernels.dtype) if w.ndim == 2 else w for name, w in weights.items()}
-        self.gradients = {name: torch.zeros_like(w) for name, w in self.working.items()}
+        self.working: dict[str, Tensor] = {}
+        self.gradients: dict[str, Tensor] = {}
+        self.matrices: dict[str, Matrix] = {}
         self.means = {name: torch.zeros_like(w) for name, w in weights.items()}
         self.squares = {name: torch.zeros_like(w) for name, w in weights.items() if settings.optimizer != "sgd"}
         self.steps = torch.zeros((), dtype=torch.int64)
@@ -65,12 +77,20 @@ class Optimiser:
         self.factors: Tensor | None = None  # a CUDA graph sets this, as it can't take Python's numbers
         self._updates: list[tuple[Update, bool]] = []
         for name, w in weights.items():
-            parts = self.working[name], self.gradients[name], self.means[name], self.squares.get(name)
-            self._updates.append((kernels.updater(w, *parts), w.ndim == 2))
+            averages = self.means[name], self.squares.get(name)
+            if name in matrices:
+                matrix = self.matrices[name] = fastest_matrix(kernels, w, *averages, settings.batch_size)
+                self.working[name], update = matrix.working, matrix.update
+            else:
+                working = self.working[name] = w.to(kernels.dtype) if w.ndim == 2 else w
+                self.gradients[name] = torch.zeros_like(working)
+                update = kernels.updater(w, working, self.gradients[name], *averages)
+            self._updates.append((update, w.ndim == 2))
 
     @property
     def state(self) -> dict[str, Tensor]:
-        groups = {"weight": self.weights, "working": self.working, "mean": self.means, "square": self.squares}
+        # A working copy may be the weight itself, which a checkpoint from another machine must not leave rounded.
+        groups = {"working": self.working, "weight": self.weights, "mean": self.means, "square": self.squares}
         state = {f"{group}/{name}": tensor for group, tensors in groups.items() for name, tensor in tensors.items()}
         return state | {"steps": self.steps}
 

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from .kernels import Kernels
 from .loop import Step
+from .matrix import Finish
 from .optimiser import Optimiser
 
 if TYPE_CHECKING:
@@ -20,13 +21,12 @@ class RBMStep(Step):
         self.rbm, self.settings, self.batch_size = rbm, rbm.settings, batch_size
         self.random = self.kernels = kernels
         self.dtype, self.learning_rate = kernels.dtype, rbm.settings.learning_rate
-        self.optimiser = self.replayable = Optimiser(rbm.tensors, rbm.settings, kernels)
-        self.weight = self.optimiser.working["weight"]
-        units, inputs = self.weight.shape
+        self.optimiser = self.replayable = Optimiser(rbm.tensors, rbm.settings, kernels, matrices=["weight"])
+        self.matrix = self.optimiser.matrices["weight"]
+        units, inputs = rbm.weight.shape
         self.visible, self.hidden = kernels.empty(2 * batch_size, inputs), kernels.empty(2 * batch_size, units)
         self.chains = kernels.empty(batch_size, units).zero_()
         self.state = self.optimiser.state | {"chains": self.chains}
-        self.transposed = self.weight.T
         self.views: dict[int, tuple[Tensor, ...]] = {}
 
     def room(self, rows: int) -> Tensor:
@@ -64,7 +64,7 @@ class RBMStep(Step):
             data_hidden.sub_(offsets[1])
             model_hidden.add_(offsets[1])
             self._shift_biases(*offsets, sign=1)
-        torch.mm(hidden.T, visible, out=gradients["weight"])
+        self.matrix.set_gradient(hidden, visible)
         self.optimiser.step(progress, scale=-1 / self.batch_size)  # a short batch counts for less
         if settings.centring:
             self._shift_biases(*offsets, sign=-1)
@@ -72,30 +72,21 @@ class RBMStep(Step):
 
     def _up(self, visible: Tensor, mean: Tensor, sample: Tensor | None) -> None:
         rbm = self.rbm
-        torch.mm(visible, self.transposed, out=mean)
-        if rbm.up == 2:
-            mean.mul_(2)
-        if self.settings.hidden != "bernoulli":
-            total = mean + rbm.bias
+        if self.settings.hidden == "bernoulli":
+            self.matrix.up(visible, mean, Finish(rbm.bias, "sigmoid", gain=rbm.up), sample)
+        else:
+            total = self.matrix.up(visible, mean).mul_(rbm.up) + rbm.bias
             mean.copy_(rbm.hidden_mean(total))
             if sample is not None:
                 sample.copy_(rbm.hidden_draw(total, self.kernels))
-        elif sample is None:
-            self.kernels.activate(mean, rbm.bias, "sigmoid")
-        else:
-            self.kernels.sigmoid_sample(mean, rbm.bias, sample)
 
     def _down(self, hidden: Tensor, out: Tensor, sample: bool) -> None:
-        layout, bias = self.rbm.layout, self.rbm.visible_bias
-        torch.mm(hidden, self.weight, out=out)
-        if self.rbm.down == 2:
-            out.mul_(2)
-        if layout.bernoulli != layout.width:
-            out.copy_(layout.sample(out + bias, self.kernels) if sample else layout.mean(out + bias))
-        elif sample:
-            self.kernels.sigmoid_sample(out, bias, out)
+        rbm, layout = self.rbm, self.rbm.layout
+        if layout.bernoulli == layout.width:
+            self.matrix.down(hidden, out, Finish(rbm.visible_bias, "sigmoid", gain=rbm.down), out if sample else None)
         else:
-            self.kernels.activate(out, bias, "sigmoid")
+            total = self.matrix.down(hidden, out).mul_(rbm.down) + rbm.visible_bias
+            out.copy_(layout.sample(total, self.kernels) if sample else layout.mean(total))
 
     def _reconstruction_error(self, data: Tensor, hidden: Tensor) -> Tensor:
         reconstruction = torch.empty_like(data)

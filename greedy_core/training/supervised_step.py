@@ -9,6 +9,7 @@ from torch import Tensor
 from ..labels import Labels, prediction
 from .kernels import Kernels
 from .loop import Step
+from .matrix import Finish
 from .optimiser import Optimiser
 
 if TYPE_CHECKING:
@@ -33,14 +34,17 @@ class HeadedStep(Step):
             "head": layer.weight.new_zeros(labels.outputs, settings.units),
             "head_bias": layer.weight.new_zeros(labels.outputs),
         }
-        self.optimiser = Optimiser({"weight": layer.weight, "bias": layer.bias} | head, settings, kernels)
-        self.decoding = Optimiser({"decoder": layer.decoder, "visible_bias": layer.visible_bias}, settings, kernels)
+        encoding = {"weight": layer.weight, "bias": layer.bias}
+        decoding = {"decoder": layer.decoder, "visible_bias": layer.visible_bias}
+        self.optimiser = Optimiser(encoding | head, settings, kernels, matrices=["weight"])
+        self.decoding = Optimiser(decoding, settings, kernels, matrices=["decoder"])
+        self.encoder, self.decoder = self.optimiser.matrices["weight"], self.decoding.matrices["decoder"]
         self.state = self.decoding.state | self.optimiser.state | {"decoder_steps": self.decoding.steps}
 
     def __call__(self, batch: Tensor, rows: Tensor, progress: float) -> Tensor | None:
         layer, kernels, labels = self.layer, self.kernels, self.labels.subset(rows)
         working, gradients, dropout = self.optimiser.working, self.optimiser.gradients, layer.settings.dropout
-        code = kernels.activate(batch @ working["weight"].T, layer.bias, layer.activation)
+        code = self.encoder.up(batch, kernels.empty(len(batch), len(layer.bias)), Finish(layer.bias, layer.activation))
         if int(self.optimiser.steps) % self.stride == 0:
             self._train_decoder(batch, code, progress)
         kernels.activate(code, None, "linear", dropout)
@@ -50,14 +54,14 @@ class HeadedStep(Step):
         torch.mm(error.T, code, out=gradients["head"])
         kernels.column_sums(error, gradients["head_bias"])
         error = kernels.backward(error @ working["head"], code, layer.activation, dropout)
-        torch.mm(error.T, batch, out=gradients["weight"])
+        self.encoder.set_gradient(error, batch)
         kernels.column_sums(error, gradients["bias"])
         self.optimiser.step(progress, scale=1 / self.batch_size)
         return labels.loss(outputs).mean() if self.measure else None
 
     def _train_decoder(self, batch: Tensor, code: Tensor, progress: float) -> None:
-        logits = code @ self.decoding.working["decoder"] + self.layer.visible_bias
+        logits = self.decoder.down(code, self.kernels.empty(*batch.shape)) + self.layer.visible_bias
         error = (self.layer.layout.mean(logits) - batch).to(self.dtype)
-        torch.mm(code.T, error, out=self.decoding.gradients["decoder"])
+        self.decoder.set_gradient(code, error)
         self.kernels.column_sums(error, self.decoding.gradients["visible_bias"])
         self.decoding.step(progress, scale=1 / self.batch_size)

@@ -1,16 +1,18 @@
 import pytest
 import torch
+from torch.testing import assert_close
 
 from greedy_core.data import dataset
 from greedy_core.data.dataset import Dataset
 from greedy_core.data.layout import Layout
 from greedy_core.errors import Diverged
-from greedy_core.stack import train_layer
+from greedy_core.finetune import fine_tune
+from greedy_core.stack import train_layer, untrained
 from greedy_core.training import native
 from greedy_core.training.loop import Step, train
 from greedy_core.training.random import Random
 from greedy_core.training.session import Session
-from tests.support.toy import killed_and_resumed, layer_settings, prototypes, random_rows
+from tests.support.toy import killed_and_resumed, layer_settings, prototypes, random_rows, tuner_settings
 
 
 class Recorder(Step):
@@ -58,12 +60,32 @@ def test_a_stream_resumes_inside_an_epoch(streaming, tmp_path):
     assert layer.to_bytes() == train_layer(settings, memory, seed=0).to_bytes()
 
 
-def test_the_fastest_kernels_resume_bit_for_bit(monkeypatch):
+@pytest.fixture
+def fastest_kernels(monkeypatch):
     monkeypatch.setattr(native, "COMPILE_FROM", 0)
     monkeypatch.setattr(native, "BF16_FROM", 0)
-    data, settings = prototypes()[0], layer_settings("rbm", 800, epochs=3, persistent=True)
-    layer, _ = killed_and_resumed(lambda session: train_layer(settings, data, seed=0, session=session), fatal=1)
-    assert layer.to_bytes() == train_layer(settings, data, seed=0).to_bytes()
+
+
+@pytest.mark.parametrize(
+    "options", [{"kind": "rbm", "persistent": True}, {"kind": "autoencoder"}, {"kind": "supervised"}], ids=str
+)
+def test_the_fastest_kernels_resume_bit_for_bit(fastest_kernels, options):
+    data, labels = prototypes()
+
+    def fit(session=None):
+        return train_layer(layer_settings(units=800, epochs=3, **options), data, seed=0, labels=labels, session=session)
+
+    assert killed_and_resumed(fit, fatal=1)[0].to_bytes() == fit().to_bytes()
+
+
+def test_the_fastest_kernels_resume_fine_tuning_bit_for_bit(fastest_kernels):
+    data, labels = prototypes()
+    stack, settings = untrained([layer_settings("rbm", 80)], data, seed=0), tuner_settings("backprop", epochs=3)
+
+    def fit(session=None):
+        return fine_tune(settings, stack, data, labels, seed=0, session=session)
+
+    assert_close(killed_and_resumed(fit, fatal=1)[0].tensors(), fit().tensors(), atol=0, rtol=0)
 
 
 @pytest.mark.parametrize("units", [32, 256])

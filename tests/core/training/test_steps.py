@@ -15,7 +15,7 @@ from greedy_core.training.optimiser import Optimiser, Training
 from greedy_core.training.random import Random
 from tests.support.toy import random_layer, random_rows
 
-BINARY, MIXED = Layout(bernoulli=37), Layout(gaussian=20, bernoulli=10, softmax=(3, 4))
+BINARY, MIXED = Layout(bernoulli=38), Layout(gaussian=21, bernoulli=10, softmax=(3, 4))
 ROWS = torch.arange(50)
 
 
@@ -31,33 +31,39 @@ def assert_near(found, expected, kernels, loose=0.03):
     assert (found.float() - expected).norm() <= (1e-4 if kernels.dtype == torch.float32 else loose) * expected.norm()
 
 
+def gradients(optimiser, scale=1 / 50):
+    """Those of the first step, read back from Adam's running mean: a fused update never stores them."""
+    return {name: mean / (1 - optimiser.settings.momentum) / scale for name, mean in optimiser.means.items()}
+
+
 def one_step(layer, kernels, rows):
     step = layer.to("cpu").step(kernels, Dataset.of(rows, layer.layout), None)
     kernels.reseed(3)
     step(rows.to(kernels.dtype, copy=True), ROWS, 0.5)
     kernels.reseed(3)
-    return step.optimiser.gradients
+    return gradients(step.optimiser)
 
 
 @pytest.mark.parametrize(
     ("layout", "options"),
     [
         (BINARY, {}),
+        (Layout(bernoulli=37), {}),
         (BINARY, {"gibbs_steps": 3}),
         (BINARY, {"persistent": True}),
         (BINARY, {"sparsity": 0.1, "centring": True}),
         (BINARY, {"doubling": "both"}),
-        (BINARY, {"hidden": "linear"}),
+        (BINARY, {"hidden": "linear", "doubling": "up"}),
         (MIXED, {"hidden": "rectified", "gibbs_steps": 2}),
     ],
     ids=str,
 )
 def test_the_rbm_step(kernels, layout, options):
-    rbm, rows = random_layer("rbm", 21, layout, scale=0.1, **options), random_rows(layout, 50)
+    rbm, rows = random_layer("rbm", 22, layout, scale=0.1, weight_decay=0, **options), random_rows(layout, 50)
     found = one_step(rbm, kernels, rows)
-    chains = torch.zeros(50, 21) if options.get("persistent") else None
+    chains = torch.zeros(50, 22) if options.get("persistent") else None
     for name, expected in rbm.reference_gradients(rows, kernels, chains).items():
-        assert_near(-found[name], expected, kernels, loose=0.15)
+        assert_near(found[name], expected, kernels, loose=0.15)
 
 
 @pytest.mark.parametrize(
@@ -66,7 +72,7 @@ def test_the_rbm_step(kernels, layout, options):
     ids=str,
 )
 def test_the_autoencoder_step(kernels, layout, options):
-    layer, rows = random_layer("autoencoder", 21, layout, scale=0.2, **options), random_rows(layout, 50)
+    layer, rows = random_layer("autoencoder", 22, layout, scale=0.2, **options), random_rows(layout, 50)
     found = one_step(layer, kernels, rows)
     leaves = {name: tensor.requires_grad_() for name, tensor in layer.tensors.items()}
     layer.loss(rows, kernels).sum().backward()
@@ -76,10 +82,10 @@ def test_the_autoencoder_step(kernels, layout, options):
 
 @pytest.mark.parametrize(("layout", "activation", "classes"), [(BINARY, "sigmoid", 3), (MIXED, "relu", 0)], ids=str)
 def test_the_supervised_step(kernels, layout, activation, classes):
-    layer = random_layer("supervised", 21, layout, scale=0.2, activation=activation)
+    layer = random_layer("supervised", 22, layout, scale=0.2, activation=activation)
     rows, labels = random_rows(layout, 50), Labels((ROWS % 3).float(), classes)
     step = layer.to("cpu").step(kernels, Dataset.of(rows, layout), labels)
-    head = {"head": Random(0).normal((labels.outputs, 21)), "head_bias": torch.zeros(labels.outputs)}
+    head = {"head": Random(0).normal((labels.outputs, 22)), "head_bias": torch.zeros(labels.outputs)}
     step.optimiser.working["head"].copy_(head["head"])
     kernels.reseed(3)
     step(rows.to(kernels.dtype, copy=True), ROWS, 0.5)
@@ -89,7 +95,7 @@ def test_the_supervised_step(kernels, layout, activation, classes):
     code = layer.encode(rows)
     outputs = kernels.dropout(code, layer.settings.dropout) @ head["head"].T + head["head_bias"]
     (labels.loss(outputs) + layout.loss(layer.visible_input(code.detach()), rows)).sum().backward()
-    for name, found in (step.optimiser.gradients | step.decoding.gradients).items():
+    for name, found in (gradients(step.optimiser) | gradients(step.decoding)).items():
         assert_near(found, leaves[name].grad, kernels, loose=0.1)
 
 
@@ -97,8 +103,8 @@ def test_the_supervised_step(kernels, layout, activation, classes):
 def test_the_adversarial_step_trains_on_rows_moved_up_the_slope_of_their_loss(kernels, classes, monkeypatch):
     monkeypatch.setattr(Training, "kernels", lambda *_, **__: kernels)
     rows, labels = random_rows(BINARY, 50), Labels((ROWS % 3).float(), classes)
-    layer = random_layer("rbm", 21, BINARY, scale=0.3)
-    head = Dense({"weight": Random(0).normal((labels.outputs, 21)), "bias": torch.zeros(labels.outputs)})
+    layer = random_layer("rbm", 22, BINARY, scale=0.3)
+    head = Dense({"weight": Random(0).normal((labels.outputs, 22)), "bias": torch.zeros(labels.outputs)})
     settings = Supervision(epochs=1, learning_rate=0.1)
     chain = Chain([layer, head], settings, 50, torch.device("cpu"))
     SupervisedStep(chain, labels, Noise(radius=2), settings)(rows.to(kernels.dtype, copy=True), ROWS, 0.5)
@@ -106,19 +112,27 @@ def test_the_adversarial_step_trains_on_rows_moved_up_the_slope_of_their_loss(ke
     (slope,) = torch.autograd.grad(labels.loss(head.encode(layer.encode(rows.requires_grad_()))).sum(), rows)
     moved, weight = rows.detach() + 2 * slope / slope.norm(dim=1, keepdim=True), layer.weight.requires_grad_()
     (expected,) = torch.autograd.grad(labels.loss(head.encode(layer.encode(moved))).sum(), weight)
-    assert_near(chain.optimiser.gradients["0.weight"], expected, kernels, loose=0.1)
+    assert_near(gradients(chain.optimiser)["0.weight"], expected, kernels, loose=0.1)
 
 
-@pytest.mark.parametrize("dropout", [0, 0.3])
-def test_the_chain(kernels, dropout, monkeypatch):
-    monkeypatch.setattr(Training, "kernels", lambda *_, **__: kernels)
-    links = [
-        random_layer("rbm", 21, BINARY, scale=0.3),
+def mixed_links():
+    return [
+        random_layer("rbm", 21, Layout(bernoulli=37), scale=0.3),
         random_layer("sparse_coding", 9, Layout(bernoulli=21), iterations=4),
         random_layer("autoencoder", 8, Layout(gaussian=9)),
-        Dense({"weight": Random(0).normal((3, 8)), "bias": torch.zeros(3)}),
     ]
-    rows, direction = random_rows(BINARY, 50), Random(1).normal((50, 3))
+
+
+def packable_links():
+    return [random_layer("rbm", 22, BINARY, scale=0.3), random_layer("autoencoder", 8, Layout(bernoulli=22))]
+
+
+@pytest.mark.parametrize("layers", [mixed_links, packable_links])
+@pytest.mark.parametrize("dropout", [0, 0.3])
+def test_the_chain(kernels, layers, dropout, monkeypatch):
+    monkeypatch.setattr(Training, "kernels", lambda *_, **__: kernels)
+    links = [*layers(), Dense({"weight": Random(0).normal((3, 8)), "bias": torch.zeros(3)})]
+    rows, direction = random_rows(links[0].layout, 50), Random(1).normal((50, 3))
     chain = Chain(links, Training(epochs=1, learning_rate=0.1), 50, torch.device("cpu"))
     kernels.reseed(3)
     outputs = chain.forward(rows.clone(), dropout, dropout)
@@ -131,7 +145,8 @@ def test_the_chain(kernels, dropout, monkeypatch):
         values = link.encode(kernels.dropout(values, dropout))
     values.backward(direction)
     assert_near(outputs, values, kernels)
-    for name, found in chain.optimiser.gradients.items():
+    chain.optimiser.step(0.5)
+    for name, found in gradients(chain.optimiser, scale=1).items():
         index, part = name.split(".")
         assert_near(found, links[int(index)].tensors[part].grad, kernels, loose=0.1)
     if not dropout:
