@@ -20,7 +20,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-SIZES = {"784x500": (784, 500, 100, 60_000), "4096x4096": (4096, 4096, 1024, 2048)}  # inputs, units, batch, rows
+SIZES = {"784x500": (784, 500, 100, 60_000), "4096x4096": (4096, 4096, 1024, 10_240)}  # inputs, units, batch, rows
 DICTIONARY_ROWS, HELD_ROWS = 3000, 1000
 JOBS = {
     "rbm": {
