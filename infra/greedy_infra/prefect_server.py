@@ -5,12 +5,15 @@ Prefect's own would outlive a command that is killed, ask for no password, and r
 
 import asyncio
 import atexit
+import gc
 import os
 import secrets
 import socket
 import subprocess
 import sys
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
@@ -66,6 +69,18 @@ class TemporaryServer:
 temporary_server = cache(TemporaryServer)
 
 
+@contextmanager
+def _one_core() -> Iterator[None]:
+    """A first migration passes 30,000 calls between two threads, and waking another core for each doubles its time."""
+    if sys.platform != "linux":
+        yield
+        return
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, [secrets.choice(list(cores))])
+    yield
+    os.sched_setaffinity(0, cores)
+
+
 def _serve(descriptor: int) -> None:
     def watch_parent() -> None:
         sys.stdin.read()  # returns when the parent closes the pipe, or dies
@@ -73,13 +88,16 @@ def _serve(descriptor: int) -> None:
         os._exit(0)  # SQLite's journal makes this safe, and a graceful stop takes seconds
 
     threading.Thread(target=watch_parent, daemon=True).start()
+    gc.disable()  # what starting up makes is kept, so collecting would only walk it again and again
     import uvicorn
     from prefect.server.api.server import create_app
     from prefect.server.database import provide_database_interface
 
-    with FileLock(Path(os.environ["PREFECT_HOME"], "migration.lock")):
+    with FileLock(Path(os.environ["PREFECT_HOME"], "migration.lock")), _one_core():
         asyncio.run(provide_database_interface().create_db())
     app = create_app(ephemeral=True, final=True)
+    gc.freeze()
+    gc.enable()
     uvicorn.Server(uvicorn.Config(app, log_level="error")).run([socket.socket(fileno=descriptor)])
 
 
