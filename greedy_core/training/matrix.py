@@ -1,11 +1,12 @@
 """A weight matrix in training: its products with a batch, and its update."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from .kernels import Activation, Kernels, Update
+from .kernels import Activation, Factor, Kernels
 
 
 class Finish(NamedTuple):
@@ -27,12 +28,11 @@ class Matrix:
     """
 
     working: Tensor
-    update: Update
 
     def __init__(self, kernels: Kernels, weight: Tensor, mean: Tensor, square: Tensor | None) -> None:
         self.kernels, self.working = kernels, weight.to(kernels.dtype)
         self._transposed, self._gradient = self.working.T, torch.zeros_like(self.working)
-        self.update = kernels.updater(weight, self.working, self._gradient, mean, square)
+        self._update: Callable[..., None] = kernels.updater(weight, self.working, self._gradient, mean, square)
 
     def up(self, values: Tensor, out: Tensor, finish: Finish = RAW, sample: Tensor | None = None) -> Tensor:
         return self._finish(torch.mm(values, self._transposed, out=out), finish, sample)
@@ -43,6 +43,10 @@ class Matrix:
     def set_gradient(self, errors: Tensor, values: Tensor) -> None:
         """The next update descends along errorsᵀ·values. Neither may change before it."""
         torch.mm(errors.T, values, out=self._gradient)
+
+    def update(self, *factors: Factor) -> None:
+        """Takes the arguments of a kernels' `Update`."""
+        self._update(*factors)
 
     def _finish(self, out: Tensor, finish: Finish, sample: Tensor | None) -> Tensor:
         if finish.gain != 1:

@@ -76,6 +76,7 @@ class Optimiser:
         self._steps = self.steps.numpy()  # the same number, at a tenth of the cost to change
         self.factors: Tensor | None = None  # a CUDA graph sets this, as it can't take Python's numbers
         self._updates: list[tuple[Update, bool]] = []
+        update: Update
         for name, w in weights.items():
             averages = self.means[name], self.squares.get(name)
             if name in matrices:

@@ -35,7 +35,7 @@ class PackedMatrix(Matrix):
     kernels: NativeKernels
 
     def __init__(self, kernels: NativeKernels, weight: Tensor, mean: Tensor, square: Tensor | None) -> None:
-        self.kernels, self.working, self.update = kernels, weight, self._update
+        self.kernels, self.working = kernels, weight
         self._state, self._room = (weight, mean, square), torch.empty(0, dtype=kernels.dtype)
 
     @cached_property
@@ -61,7 +61,7 @@ class PackedMatrix(Matrix):
         kernels.library.product(*matrices, rows, pairs, columns, *ending)
         return out
 
-    def _update(self, *factors: Factor) -> None:
+    def update(self, *factors: Factor) -> None:
         kernels, (rows, inputs) = self.kernels, self._operands[1].shape
         if self._room.numel() < (size := (rows + 1) * (inputs + LANES)):
             self._room.resize_(size)

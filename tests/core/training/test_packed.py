@@ -1,5 +1,7 @@
 """The packed matrix equals the plain one at every kind of edge: of tiles, of panels and of threads' shares."""
 
+import weakref
+
 import pytest
 import torch
 from torch.testing import assert_close
@@ -80,3 +82,11 @@ def test_updates_and_the_packing_that_they_leave(kernels, rows, units, inputs, a
 def test_only_what_fits_is_packed(kernels, shape, batch_size, kind):
     optimiser = Optimiser({"weight": torch.zeros(shape)}, Training(batch_size=batch_size), kernels, matrices=["weight"])
     assert type(optimiser.matrices["weight"]) is kind
+
+
+@pytest.mark.parametrize("kind", [Matrix, PackedMatrix])
+def test_a_dropped_matrix_frees_its_weights_at_once(kernels, kind):
+    matrix = kind(kernels, torch.zeros(4, 6), torch.zeros(4, 6), None)
+    watched = weakref.ref(matrix.working)
+    del matrix
+    assert watched() is None
