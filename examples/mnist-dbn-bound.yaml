@@ -8,5 +8,5 @@ data:
 layers:
   - {kind: rbm, units: 500, epochs: 80, binarize: true, persistent: true, centring: true,
      optimizer: sgd, learning_rate: 0.1, momentum: 0, weight_decay: 0.00001}
-  - {kind: rbm, units: 784, epochs: 20, binarize: true, persistent: true, gibbs_steps: 3, centring: true,
-     optimizer: sgd, learning_rate: 0.02, momentum: 0, weight_decay: 0.00001, start: transpose}
+  - {kind: rbm, units: 784, epochs: 20, binarize: true, persistent: true, gibbs_steps: 20, centring: true,
+     optimizer: sgd, learning_rate: 0.01, momentum: 0, weight_decay: 0.00001, start: transpose}
