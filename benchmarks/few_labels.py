@@ -3,6 +3,7 @@
 python benchmarks/few_labels.py examples/mnist-100-labels.yaml examples/mnist-1000-labels.yaml --set data.root=FOLDER
 
 The specs must share their data and layers, which are trained once. Draws and fine-tuning take the seeds 0, 1, 2…
+`--shuffle` puts the columns in a random order, and forgets that they are an image.
 """
 
 import argparse
@@ -13,12 +14,22 @@ from tempfile import TemporaryDirectory
 
 import torch
 
+from greedy_core.datasets.dataset import Dataset
 from greedy_core.datasets.labels import Labels
 from greedy_core.datasets.prepare import prepare
 from greedy_core.datasets.split import draw_labels
+from greedy_core.features.layout import Layout
 from greedy_core.finetune import fine_tune
 from greedy_core.spec import load_spec
 from greedy_core.stack import pretrain, resolve, untrained
+
+STARTS = {"pretrained": pretrain, "scratch": untrained}
+
+
+def shuffled(data: Dataset, test: torch.Tensor) -> tuple[Dataset, torch.Tensor]:
+    width = data.layout.width
+    order = torch.randperm(width, generator=torch.Generator().manual_seed(0))
+    return Dataset.of(data.head(data.rows)[:, order], Layout(bernoulli=width)), test[:, order]
 
 
 def error(probabilities: torch.Tensor, labels: Labels) -> float:
@@ -31,7 +42,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("specs", nargs="+", type=Path)
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
-    parser.add_argument("--draws", type=int, default=3)
+    parser.add_argument("--draws", type=int, default=5)
+    parser.add_argument("--starts", nargs="+", choices=STARTS, default=list(STARTS))
+    parser.add_argument("--shuffle", action="store_true")
     options = parser.parse_args()
     specs = [load_spec(path, options.set) for path in options.specs]
     first = specs[0]
@@ -39,9 +52,11 @@ def main() -> None:
         prepared = prepare(first.data.model_copy(update={"label_budget": None}), Path(folder), seed=first.seed)
         assert prepared.labels and prepared.test and prepared.test_labels, "the spec needs labelled test rows"
         data, test = prepared.train, prepared.test.head(prepared.test.rows)
+        if options.shuffle:
+            data, test = shuffled(data, test)
         layers = resolve(first.layers, first.finetune, data.layout, data.rows)
-        starts = {"pretrained": pretrain(layers, data, seed=first.seed), "scratch": untrained(layers, data, first.seed)}
-        for start, stack in starts.items():
+        for start in options.starts:
+            stack = STARTS[start](layers, data, seed=first.seed)
             for spec in specs:
                 assert spec.finetune and spec.data.label_budget and spec.layers == first.layers
                 errors = []

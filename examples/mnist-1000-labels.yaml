@@ -10,4 +10,4 @@ data:
 layers:
   - {kind: autoencoder, units: 512, activation: relu, noise_level: 0.5, epochs: 12}
   - {kind: autoencoder, units: 256, activation: relu, noise_level: 0.5, epochs: 8}
-finetune: {kind: semi_supervised, epochs: 40, noise_level: 0.15, adversarial: 0.14, consistency: 4}
+finetune: {kind: semi_supervised, noise_level: 0.15, adversarial: 0.14, consistency: 4}

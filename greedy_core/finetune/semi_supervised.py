@@ -30,9 +30,10 @@ from .ladder import Ladder
 from .perturbation import AdversarialMask, ColumnSwap, Unperturbed, spread
 from .smoother import SmoothedNetwork, Smoother
 from .supervision import fitted_head
-from .trust import Fallback, neighbours_error, trust_from
+from .trust import LEAST_TRUST, Fallback, neighbours_error, trust_from
 
 REPLAYED_CELLS = 16_000_000  # labelled rows are kept at hand up to this size; the rest are met once an epoch
+MOST_STEPS = 6000  # unless `epochs` is given
 BLEND = 0.2  # the share of two other rows' difference that is added to a row
 GRAPH_ROWS = 8000  # unlabelled rows among which neighbours are sought
 LEAST_MASKED = 1 / 3  # the share of the noise_level that stays where there is no trust
@@ -41,7 +42,7 @@ LEAST_NOISE = 0.4  # as a share of the usual; it is reached at ten times as many
 
 
 class SemiSupervisedSettings(Training, ChoosingSettings):
-    version: ClassVar[int] = 3
+    version: ClassVar[int] = 4
 
     kind: Literal["semi_supervised"]
     batch_size: int = Field(200, ge=1, le=65_536)
@@ -81,8 +82,12 @@ class SemiSupervisedSettings(Training, ChoosingSettings):
     def tune(
         self, stack: Stack, head: Link, data: Dataset, labels: Labels, *, stage: str, seed: int, session: Session
     ) -> dict[str, Tensor]:
-        settings = self._sized_for(stack, data, labels)
         kept = _replayed_rows(data, labels, seed)
+        trust = 1.0
+        fallback = None
+        if labels.classes and not stack.shaped and not _is_tabular(data.layout):
+            trust, fallback = self._trust_in(data, labels, kept[:HEAD_ROWS], session)
+        settings = self._sized_for(stack, data, labels, trust)
         features = data.take(kept)
         sample = data.sample(SAMPLE_ROWS)
         chain = Chain([*stack.layers, head], settings, data.rows, session.device)
@@ -96,7 +101,12 @@ class SemiSupervisedSettings(Training, ChoosingSettings):
         if not stack.shaped and _is_tabular(data.layout):
             teaching = replace(teaching, perturb=ColumnSwap(data.layout, settings.noise_level or 0, chain.kernels))
         elif not stack.shaped:
-            teaching = settings._for_pixels(teaching, chain, data, labels, kept[:HEAD_ROWS], session)
+            masked = (settings.noise_level or 0) * max(trust, LEAST_MASKED)
+            radius = trust * self.adversarial * spread(sample)
+            teaching = replace(teaching, perturb=AdversarialMask(masked, radius, trust * BLEND, chain.kernels))
+        if fallback and trust < 1:
+            seen = len(fallback.rows) / len(labels.known)  # it fades as the labels outgrow it
+            teaching = replace(teaching, fallback=fallback.to(session.device), fallback_share=(1 - trust) * seen)
         if self.denoising:
             ladder = Ladder(chain, stack.layers, head, sample, settings)
             teaching = replace(teaching, ladder=ladder, denoising=self.denoising)
@@ -108,13 +118,14 @@ class SemiSupervisedSettings(Training, ChoosingSettings):
     def restore(self, stack: Stack, classes: int | None, tensors: dict[str, Tensor]) -> Tuned:
         return SmoothedNetwork(self, stack, classes, tensors)
 
-    def _sized_for(self, stack: Stack, data: Dataset, labels: Labels) -> "SemiSupervisedSettings":
-        """Pixels gain from long training. A table soon starts to confirm its own mistakes."""
+    def _sized_for(self, stack: Stack, data: Dataset, labels: Labels, trust: float) -> "SemiSupervisedSettings":
+        """Pixels gain from long training, as far as they can be trusted. A table soon starts to confirm its own mistakes."""
         if stack.shaped:
             epochs = min(self._epochs_for(2000, data.rows), affordable_epochs(stack, data.rows))
             return self.with_defaults(epochs=epochs, learning_rate=0.005 if self.optimizer == "sgd" else 0.001)
         table = _is_tabular(data.layout)
-        steps = max(500, min(6000, len(labels.known))) if table else 6000
+        least_steps = 500 if table else round(MOST_STEPS * max(trust, LEAST_TRUST))
+        steps = max(least_steps, min(MOST_STEPS, len(labels.known)))
         adam_rate = 0.002 if table else 0.004
         if not labels.classes:
             # A class can be told from a damaged row, but the best guess at a value shrinks towards the mean.
@@ -139,33 +150,21 @@ class SemiSupervisedSettings(Training, ChoosingSettings):
         batches = math.ceil(rows / self.batch_size)
         return min(200, math.ceil(steps / batches))
 
-    def _for_pixels(
-        self, teaching: Teaching, chain: Chain, data: Dataset, labels: Labels, first: Tensor, session: Session
-    ) -> Teaching:
-        """Disturb rows and sharpen guesses as far as they can be trusted. The fallback guesses the rest."""
-        trust = 1.0
-        if labels.classes:
-            features = data.take(first)
-            given = labels.subset(first)
-            fallback = Fallback.fit(features, given)
-            trust = _measured_trust(data, features, given, fallback, session) if self.trust is None else self.trust
-            if trust < 1:
-                seen = len(first) / len(labels.known)  # it fades as the labels outgrow it
-                teaching = replace(teaching, fallback=fallback.to(session.device), fallback_share=(1 - trust) * seen)
-        masked = (self.noise_level or 0) * max(trust, LEAST_MASKED)
-        radius = trust * self.adversarial * spread(data.sample(SAMPLE_ROWS))
-        return replace(teaching, perturb=AdversarialMask(masked, radius, trust * BLEND, chain.kernels))
-
-
-def _measured_trust(data: Dataset, features: Tensor, labels: Labels, fallback: Fallback, session: Session) -> float:
-    others = data.sample(min(GRAPH_ROWS, max(1, REPLAYED_CELLS // data.layout.width)))
-    error = neighbours_error(features, labels, others)
-    trust = trust_from(error, fallback.error, labels)
-    session.warnings.append(
-        f"fine-tune: `trust` in the unlabelled rows is {trust:.2f}. Labels that spread among neighbouring rows gave an "
-        f"error of {error:.1%}, and the labels alone {fallback.error:.1%}."
-    )
-    return trust
+    def _trust_in(self, data: Dataset, labels: Labels, rows: Tensor, session: Session) -> tuple[float, Fallback]:
+        """Find from those labelled `rows` how far the others can be trusted, and what guesses in their place."""
+        features = data.take(rows)
+        given = labels.subset(rows)
+        fallback = Fallback.fit(features, given)
+        if self.trust is not None:
+            return self.trust, fallback
+        others = data.sample(min(GRAPH_ROWS, max(1, REPLAYED_CELLS // data.layout.width)))
+        error = neighbours_error(features, given, others)
+        trust = trust_from(error, fallback.error, given)
+        session.warnings.append(
+            f"fine-tune: `trust` in the unlabelled rows is {trust:.2f}. Labels that spread among neighbouring rows "
+            f"gave an error of {error:.1%}, and the labels alone {fallback.error:.1%}."
+        )
+        return trust, fallback
 
 
 def _tapered(labels: int) -> float:

@@ -21,6 +21,7 @@ HOPS = 40
 EASY = 1 / 6  # as a share of a constant guess's error: below it, classes hardly overlap, whichever model is ahead
 FULL_TRUST = 0.55  # the neighbours' error, as a share of the fallback's
 NO_TRUST = 0.8
+LEAST_TRUST = 0.3  # even where classes overlap, mild disturbances beat none
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,10 +75,10 @@ def neighbours_error(features: Tensor, labels: Labels, unlabelled: Tensor) -> fl
 
 
 def trust_from(neighbours: float, alone: float, labels: Labels) -> float:
-    """From 0 to 1, given the errors of the neighbours and of a model of the labels alone."""
+    """From LEAST_TRUST to 1, given the errors of the neighbours and of a model of the labels alone."""
     constant = 1 - float(labels.targets.mean(dim=0).max())
     ratio = neighbours / max(alone, EASY * constant, 1e-6)
-    return min(1, max(0, (NO_TRUST - ratio) / (NO_TRUST - FULL_TRUST)))
+    return min(1, max(LEAST_TRUST, (NO_TRUST - ratio) / (NO_TRUST - FULL_TRUST)))
 
 
 def _rooted(features: Tensor) -> Tensor:

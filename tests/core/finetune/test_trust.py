@@ -59,4 +59,4 @@ def test_where_the_classes_cut_through_the_clusters_the_labels_decide():
 
     session = Session()
     assert error(session) < error(trust=1) - 0.05
-    assert "`trust` in the unlabelled rows is 0.00" in session.warnings[0]
+    assert "`trust` in the unlabelled rows is 0.30" in session.warnings[0]
