@@ -1,4 +1,4 @@
-"""Unlabelled rows are trusted where gaps part the classes, and where they mislead the labels alone decide."""
+"""Unlabelled rows are trusted where gaps part the classes, and where they mislead the labels decide."""
 
 import torch
 from sklearn.datasets import load_digits
