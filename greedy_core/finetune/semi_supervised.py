@@ -119,7 +119,7 @@ class SemiSupervisedSettings(Training, ChoosingSettings):
         return SmoothedNetwork(self, stack, classes, tensors)
 
     def _sized_for(self, stack: Stack, data: Dataset, labels: Labels, trust: float) -> "SemiSupervisedSettings":
-        """Pixels gain from long training, as far as they can be trusted. A table soon starts to confirm its own mistakes."""
+        """Trusted pixels gain from long training. A table soon starts to confirm its own mistakes."""
         if stack.shaped:
             epochs = min(self._epochs_for(2000, data.rows), affordable_epochs(stack, data.rows))
             return self.with_defaults(epochs=epochs, learning_rate=0.005 if self.optimizer == "sgd" else 0.001)
