@@ -83,12 +83,12 @@ class SemiSupervisedSettings(Training, ChoosingSettings):
         self, stack: Stack, head: Link, data: Dataset, labels: Labels, *, stage: str, seed: int, session: Session
     ) -> dict[str, Tensor]:
         kept = _replayed_rows(data, labels, seed)
+        features = data.take(kept)
         trust = 1.0
         fallback = None
         if labels.classes and not stack.shaped and not _is_tabular(data.layout):
-            trust, fallback = self._trust_in(data, labels, kept[:HEAD_ROWS], session)
+            trust, fallback = self._trust_in(data, features[:HEAD_ROWS], labels.subset(kept[:HEAD_ROWS]), session)
         settings = self._sized_for(stack, data, labels, trust)
-        features = data.take(kept)
         sample = data.sample(SAMPLE_ROWS)
         chain = Chain([*stack.layers, head], settings, data.rows, session.device)
         teaching = Teaching(
@@ -150,10 +150,8 @@ class SemiSupervisedSettings(Training, ChoosingSettings):
         batches = math.ceil(rows / self.batch_size)
         return min(200, math.ceil(steps / batches))
 
-    def _trust_in(self, data: Dataset, labels: Labels, rows: Tensor, session: Session) -> tuple[float, Fallback]:
-        """Find from those labelled `rows` how far the others can be trusted, and what guesses in their place."""
-        features = data.take(rows)
-        given = labels.subset(rows)
+    def _trust_in(self, data: Dataset, features: Tensor, given: Labels, session: Session) -> tuple[float, Fallback]:
+        """Find from these labelled rows how far the others can be trusted, and what guesses in their place."""
         fallback = Fallback.fit(features, given)
         if self.trust is not None:
             return self.trust, fallback
