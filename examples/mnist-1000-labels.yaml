@@ -1,4 +1,4 @@
-# MNIST with 1000 labels, and no use of pixel positions. Every image pretrains, and keeps teaching in the fine-tuning.
+# MNIST with 1000 labels. No pixel's position is given. Every image pretrains, and keeps teaching in the fine-tuning.
 name: mnist-1000-labels
 data:
   root: data/mnist
@@ -10,4 +10,4 @@ data:
 layers:
   - {kind: autoencoder, units: 512, activation: relu, noise_level: 0.5, epochs: 12}
   - {kind: autoencoder, units: 256, activation: relu, noise_level: 0.5, epochs: 8}
-finetune: {kind: semi_supervised, noise_level: 0.15, adversarial: 0.14, consistency: 4}
+finetune: {kind: semi_supervised, batch_size: 300, noise_level: 0.05, adversarial: 0.1, consistency: 4}

@@ -30,7 +30,8 @@ from .ladder import Ladder
 from .perturbation import AdversarialMask, ColumnSwap, Unperturbed, spread
 from .smoother import SmoothedNetwork, Smoother
 from .supervision import fitted_head
-from .trust import LEAST_TRUST, Fallback, neighbours_error, trust_from
+from .trust import LEAST_TRUST, Fallback, are_harmless, neighbours_error, trust_from
+from .warps import FEWEST_ROWS, MOST_COLUMNS, Warps
 
 REPLAYED_CELLS = 16_000_000  # labelled rows are kept at hand up to this size; the rest are met once an epoch
 MOST_STEPS = 6000  # unless `epochs` is given
@@ -39,10 +40,14 @@ GRAPH_ROWS = 8000  # unlabelled rows among which neighbours are sought
 LEAST_MASKED = 1 / 3  # the share of the noise_level that stays where there is no trust
 TAPER_FROM = 100  # labels
 LEAST_NOISE = 0.4  # as a share of the usual; it is reached at ten times as many labels
+UNUSED_WARP = (
+    f"fine-tune: `warp` was not used. It needs classes, dense layers, no `disturbances`, at least {FEWEST_ROWS} rows, "
+    f"and at most {MOST_COLUMNS:,} columns of intensities, most of which move together with others."
+)
 
 
 class SemiSupervisedSettings(Training, ChoosingSettings):
-    version: ClassVar[int] = 4
+    version: ClassVar[int] = 5
 
     kind: Literal["semi_supervised"]
     batch_size: int = Field(200, ge=1, le=65_536)
@@ -51,6 +56,8 @@ class SemiSupervisedSettings(Training, ChoosingSettings):
     dropout: float | None = Field(None, ge=0, lt=1)
     consistency: float = Field(1, ge=0, le=1000)  # the weight of the unlabelled rows
     trust: float | None = Field(None, ge=0, le=1, exclude_if=is_unset)  # for pixels' classes; default: measured
+    # For pixels' classes: how far a row is warped, as a share of the distance to its nearest row. Default: 1, if safe.
+    warp: float | None = Field(None, ge=0, le=2, exclude_if=is_unset)
     denoising: float = Field(0, ge=0, le=1000, exclude_if=lambda weight: not weight)  # the Ladder costs' weight
     align_classes: bool = True  # nudge the guesses towards the labels' class shares, if they are a fair sample
     smoother: bool = True  # for tables: average the network with kernel ridge regression on the features
@@ -86,10 +93,16 @@ class SemiSupervisedSettings(Training, ChoosingSettings):
         features = data.take(kept)
         trust = 1.0
         fallback = None
-        if labels.classes and not stack.shaped and not _is_tabular(data.layout):
-            trust, fallback = self._trust_in(data, features[:HEAD_ROWS], labels.subset(kept[:HEAD_ROWS]), session)
-        settings = self._sized_for(stack, data, labels, trust)
+        warps = None
         sample = data.sample(SAMPLE_ROWS)
+        if labels.classes and not stack.shaped and not _is_tabular(data.layout):
+            first = features[:HEAD_ROWS]
+            first_labels = labels.subset(kept[:HEAD_ROWS])
+            trust, fallback = self._trust_in(data, first, first_labels, session)
+            warps = self._warps_for(sample, first, first_labels, seed, session)
+        if self.warp and not warps:
+            session.warnings.append(UNUSED_WARP)
+        settings = self._sized_for(stack, data, labels, trust, warped=bool(warps))
         chain = Chain([*stack.layers, head], settings, data.rows, session.device)
         teaching = Teaching(
             Unperturbed(),
@@ -104,6 +117,8 @@ class SemiSupervisedSettings(Training, ChoosingSettings):
             masked = (settings.noise_level or 0) * max(trust, LEAST_MASKED)
             radius = trust * self.adversarial * spread(sample)
             teaching = replace(teaching, perturb=AdversarialMask(masked, radius, trust * BLEND, chain.kernels))
+        if warps:
+            teaching = replace(teaching, disturb=warps.to(session.device).apply)
         if fallback and trust < 1:
             seen = len(fallback.rows) / len(labels.known)  # it fades as the labels outgrow it
             teaching = replace(teaching, fallback=fallback.to(session.device), fallback_share=(1 - trust) * seen)
@@ -118,7 +133,9 @@ class SemiSupervisedSettings(Training, ChoosingSettings):
     def restore(self, stack: Stack, classes: int | None, tensors: dict[str, Tensor]) -> Tuned:
         return SmoothedNetwork(self, stack, classes, tensors)
 
-    def _sized_for(self, stack: Stack, data: Dataset, labels: Labels, trust: float) -> "SemiSupervisedSettings":
+    def _sized_for(
+        self, stack: Stack, data: Dataset, labels: Labels, trust: float, *, warped: bool
+    ) -> "SemiSupervisedSettings":
         """Trusted pixels gain from long training. A table soon starts to confirm its own mistakes."""
         if stack.shaped:
             epochs = min(self._epochs_for(2000, data.rows), affordable_epochs(stack, data.rows))
@@ -136,7 +153,7 @@ class SemiSupervisedSettings(Training, ChoosingSettings):
             noise_level = 0.2 * strength
             dropout = 0.4 * strength
         else:
-            noise_level = 0.3
+            noise_level = 0.1 if warped else 0.3
             dropout = 0
         wide = all(layer.settings.units >= 32 for layer in stack.layers)
         return self.with_defaults(
@@ -163,6 +180,16 @@ class SemiSupervisedSettings(Training, ChoosingSettings):
             f"gave an error of {error:.1%}, and the labels alone {fallback.error:.1%}."
         )
         return trust, fallback
+
+    def _warps_for(self, sample: Tensor, features: Tensor, given: Labels, seed: int, session: Session) -> Warps | None:
+        """Learn warps from the `sample`. Unless they were asked for, the labelled rows must show them harmless."""
+        if self.disturbances is not None:
+            return None
+        random = Random(derive_seed(seed, "warps"))
+        if self.warp is not None:
+            return Warps.learn(sample, self.warp, random)
+        warps = Warps.learn(sample, 1, random)
+        return warps if warps and are_harmless(warps, features, given, random, session.warnings) else None
 
 
 def _tapered(labels: int) -> float:

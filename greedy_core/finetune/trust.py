@@ -2,16 +2,19 @@
 
 Sharpened guesses and adversarial steps assume that gaps part the classes. Where classes overlap, they make a network
 worse. The labels show which holds: with gaps, spreading labels from neighbour to neighbour beats a model of the labels
-alone by far.
+alone by far. Warps assume that a class survives them, and the labels show that too.
 """
 
+import math
 from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
 from ..datasets.labels import Labels
+from ..randomness import Random
 from .graph import Graph
+from .warps import Warps
 
 PENALTY = 0.01
 SHARPNESS = 8  # turns a fit to zeros and ones into logits
@@ -22,6 +25,9 @@ EASY = 1 / 6  # as a share of a constant guess's error: below it, classes hardly
 FULL_TRUST = 0.55  # the neighbours' error, as a share of the fallback's
 NO_TRUST = 0.8
 LEAST_TRUST = 0.3  # even where classes overlap, mild disturbances beat none
+WARP_FOLDS = 5
+WARPED_ROWS = 2000  # copies of the labelled rows, on which warps are checked
+TOLERATED_RISE = 0.03  # in that check's error: so much comes from rough copies, and not from lost classes
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,6 +85,36 @@ def trust_from(neighbours: float, alone: float, labels: Labels) -> float:
     constant = 1 - float(labels.targets.mean(dim=0).max())
     ratio = neighbours / max(alone, EASY * constant, 1e-6)
     return min(1, max(LEAST_TRUST, (NO_TRUST - ratio) / (NO_TRUST - FULL_TRUST)))
+
+
+def are_harmless(warps: Warps, features: Tensor, labels: Labels, random: Random, notes: list[str]) -> bool:
+    """Whether warped copies of the labelled rows teach about as well as the rows themselves."""
+    if len(features) < 2 * WARP_FOLDS:
+        notes.append("fine-tune: rows were not warped, as there are too few labels to check that it is harmless.")
+        return False
+    copies = [warps.apply(features, random) for _ in range(math.ceil(WARPED_ROWS / len(features)))]
+    warped = _mistakes(torch.stack(copies), features, labels)
+    plain = _mistakes(features[None], features, labels)
+    rises = warped - plain
+    standard_error = float(rises.std()) / math.sqrt(len(rises))
+    is_harmless = float(rises.mean()) <= max(TOLERATED_RISE, standard_error)
+    notes.append(
+        f"fine-tune: rows {'were' if is_harmless else 'were not'} warped along columns that move together. The labels "
+        f"alone gave an error of {warped.mean():.1%} with warps, and {plain.mean():.1%} without."
+    )
+    return is_harmless
+
+
+def _mistakes(copies: Tensor, features: Tensor, labels: Labels) -> Tensor:
+    """Cross-validate a fit to `copies` of the rows, [copies, rows, columns]. Give 1 for each row that it gets wrong."""
+    wrong = torch.zeros(len(features))
+    for fold in range(WARP_FOLDS):
+        is_held = torch.arange(len(features)) % WARP_FOLDS == fold
+        classes = labels.values[~is_held].repeat(len(copies))
+        model = Fallback.fit(copies[:, ~is_held].flatten(end_dim=1), Labels(classes, labels.classes))
+        guessed = model.guess(features[is_held]).argmax(dim=1)
+        wrong[is_held] = (guessed != labels.values[is_held]).float()
+    return wrong
 
 
 def _rooted(features: Tensor) -> Tensor:
