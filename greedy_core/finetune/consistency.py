@@ -27,7 +27,7 @@ class Teaching:
     """How rows are disturbed, and what the unlabelled ones teach."""
 
     perturb: Perturbation
-    disturb: Callable[[Tensor, Random], Tensor] | None = None  # the data's own disturbances
+    disturb: Callable[[Tensor, Random], Tensor] | None = None  # the data's own disturbances, or learned warps
     dropout: float = 0
     consistency: float = 1
     align_classes: bool = False

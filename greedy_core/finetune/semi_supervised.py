@@ -30,7 +30,7 @@ from .ladder import Ladder
 from .perturbation import AdversarialMask, ColumnSwap, Unperturbed, spread
 from .smoother import SmoothedNetwork, Smoother
 from .supervision import fitted_head
-from .trust import LEAST_TRUST, Fallback, are_harmless, neighbours_error, trust_from
+from .trust import LEAST_TRUST, Fallback, neighbours_error, seem_harmless, trust_from
 from .warps import FEWEST_ROWS, MOST_COLUMNS, Warps
 
 REPLAYED_CELLS = 16_000_000  # labelled rows are kept at hand up to this size; the rest are met once an epoch
@@ -41,8 +41,9 @@ LEAST_MASKED = 1 / 3  # the share of the noise_level that stays where there is n
 TAPER_FROM = 100  # labels
 LEAST_NOISE = 0.4  # as a share of the usual; it is reached at ten times as many labels
 UNUSED_WARP = (
-    f"fine-tune: `warp` was not used. It needs classes, dense layers, no `disturbances`, at least {FEWEST_ROWS} rows, "
-    f"and at most {MOST_COLUMNS:,} columns of intensities, most of which move together with others."
+    "fine-tune: `warp` was not used. It needs classes, dense layers that are not frozen, no `disturbances`, at least "
+    f"{FEWEST_ROWS} rows, and at most {MOST_COLUMNS:,} columns of intensities. Neighbouring columns must move "
+    "together, closely enough for a warp of that size."
 )
 
 
@@ -56,7 +57,7 @@ class SemiSupervisedSettings(Training, ChoosingSettings):
     dropout: float | None = Field(None, ge=0, lt=1)
     consistency: float = Field(1, ge=0, le=1000)  # the weight of the unlabelled rows
     trust: float | None = Field(None, ge=0, le=1, exclude_if=is_unset)  # for pixels' classes; default: measured
-    # For pixels' classes: how far a row is warped, as a share of the distance to its nearest row. Default: 1, if safe.
+    # For pixels' classes: how far a row is warped, as a share of the distance to its nearest row. Default: 1 or none.
     warp: float | None = Field(None, ge=0, le=2, exclude_if=is_unset)
     denoising: float = Field(0, ge=0, le=1000, exclude_if=lambda weight: not weight)  # the Ladder costs' weight
     align_classes: bool = True  # nudge the guesses towards the labels' class shares, if they are a fair sample
@@ -72,6 +73,8 @@ class SemiSupervisedSettings(Training, ChoosingSettings):
     def fit(self, stack: Stack, data: Dataset, labels: Labels | None, *, seed: int, session: Session) -> Tuned:
         assert labels is not None
         if self.starts_frozen(stack):
+            if self.warp:
+                session.warnings.append(UNUSED_WARP)
             return self.choose(stack, data, labels, seed=seed, session=session)
         self.note_unused_guesses(session)
         kept = _replayed_rows(data, labels, seed)
@@ -100,7 +103,7 @@ class SemiSupervisedSettings(Training, ChoosingSettings):
             first_labels = labels.subset(kept[:HEAD_ROWS])
             trust, fallback = self._trust_in(data, first, first_labels, session)
             warps = self._warps_for(sample, first, first_labels, seed, session)
-        if self.warp and not warps:
+        if self.warp and not warps and not self.starts_frozen(stack):
             session.warnings.append(UNUSED_WARP)
         settings = self._sized_for(stack, data, labels, trust, warped=bool(warps))
         chain = Chain([*stack.layers, head], settings, data.rows, session.device)
@@ -182,14 +185,14 @@ class SemiSupervisedSettings(Training, ChoosingSettings):
         return trust, fallback
 
     def _warps_for(self, sample: Tensor, features: Tensor, given: Labels, seed: int, session: Session) -> Warps | None:
-        """Learn warps from the `sample`. Unless they were asked for, the labelled rows must show them harmless."""
+        """Learn warps from the `sample`. Unless they were asked for, drop them if the labels show harm."""
         if self.disturbances is not None:
             return None
         random = Random(derive_seed(seed, "warps"))
         if self.warp is not None:
             return Warps.learn(sample, self.warp, random)
         warps = Warps.learn(sample, 1, random)
-        return warps if warps and are_harmless(warps, features, given, random, session.warnings) else None
+        return warps if warps and seem_harmless(warps, features, given, random, session.warnings) else None
 
 
 def _tapered(labels: int) -> float:

@@ -27,6 +27,7 @@ NO_TRUST = 0.8
 LEAST_TRUST = 0.3  # even where classes overlap, mild disturbances beat none
 WARP_FOLDS = 5
 WARPED_ROWS = 2000  # copies of the labelled rows, on which warps are checked
+MOST_COPIES = 20
 TOLERATED_RISE = 0.03  # in that check's error: so much comes from rough copies, and not from lost classes
 
 
@@ -87,22 +88,23 @@ def trust_from(neighbours: float, alone: float, labels: Labels) -> float:
     return min(1, max(LEAST_TRUST, (NO_TRUST - ratio) / (NO_TRUST - FULL_TRUST)))
 
 
-def are_harmless(warps: Warps, features: Tensor, labels: Labels, random: Random, notes: list[str]) -> bool:
-    """Whether warped copies of the labelled rows teach about as well as the rows themselves."""
+def seem_harmless(warps: Warps, features: Tensor, labels: Labels, random: Random, notes: list[str]) -> bool:
+    """True unless warped copies of the labelled rows teach clearly worse than the rows themselves."""
     if len(features) < 2 * WARP_FOLDS:
-        notes.append("fine-tune: rows were not warped, as there are too few labels to check that it is harmless.")
+        notes.append("fine-tune: rows were not warped, as there are too few labels to check for harm.")
         return False
-    copies = [warps.apply(features, random) for _ in range(math.ceil(WARPED_ROWS / len(features)))]
+    count = max(1, min(MOST_COPIES, WARPED_ROWS // len(features)))
+    copies = [warps.apply(features, random) for _ in range(count)]
     warped = _mistakes(torch.stack(copies), features, labels)
     plain = _mistakes(features[None], features, labels)
     rises = warped - plain
     standard_error = float(rises.std()) / math.sqrt(len(rises))
-    is_harmless = float(rises.mean()) <= max(TOLERATED_RISE, standard_error)
+    is_kept = float(rises.mean()) <= max(TOLERATED_RISE, standard_error)
     notes.append(
-        f"fine-tune: rows {'were' if is_harmless else 'were not'} warped along columns that move together. The labels "
+        f"fine-tune: rows {'were' if is_kept else 'were not'} warped along columns that move together. The labels "
         f"alone gave an error of {warped.mean():.1%} with warps, and {plain.mean():.1%} without."
     )
-    return is_harmless
+    return is_kept
 
 
 def _mistakes(copies: Tensor, features: Tensor, labels: Labels) -> Tensor:

@@ -17,6 +17,7 @@ MOST_COLUMNS = 4096  # their correlations are inverted
 FEWEST_ROWS = 500  # fewer would give neighbours by chance
 NEIGHBOURS = 6
 LEAST_CORRELATION = 0.3
+LINKED_SHARE = 0.5  # of the variance: with less in columns that have neighbours, rows sample nothing continuous
 RIDGE = 0.3
 REACH = 4  # in steps between neighbours
 CANDIDATES = 25  # the nearest columns, from which one gives its value
@@ -32,26 +33,33 @@ class Warps:
 
     @staticmethod
     def learn(sample: Tensor, size: float, random: Random) -> "Warps | None":
-        """Make warps that move a row `size` times as far as its nearest row is. Give None where none can be learned."""
+        """Make warps that move a row `size` times as far as its nearest row is.
+
+        The `sample` must be in a random order. Give None where no such warps can be learned.
+        """
         if not size or len(sample) < FEWEST_ROWS or sample.shape[1] > MOST_COLUMNS:
             return None
         neighbours = find_neighbours(sample)
         is_linked = neighbours.any(dim=1)
         variances = sample.var(dim=0)
-        if variances[is_linked].sum() <= variances.sum() / 2:
+        if variances[is_linked].sum() <= LINKED_SHARE * variances.sum():
             return None
 
         terrain = _Terrain(neighbours, random)
         rows = sample[:TRIAL_ROWS]
-        nearest = torch.cdist(rows, sample[TRIAL_ROWS:]).amin(dim=1)
-        allowed = size * nearest.mean()
-        chosen = None
+        spacing = _spacing(rows, sample[TRIAL_ROWS:])
+        chosen = 0.0
+        reached = 0.0
         for steepness in STEEPNESSES:
             warped = rows.gather(1, terrain.climb(steepness, TRIAL_ROWS))
-            if (warped - rows).norm(dim=1).mean() >= allowed:
+            share = float((warped - rows).norm(dim=1).mean()) / spacing
+            if share >= size:
                 break
             chosen = steepness
-        return Warps(terrain.climb(chosen, WARPS)) if chosen else None
+            reached = share
+        if reached < min(size, 1) / 2:
+            return None
+        return Warps(terrain.climb(chosen, WARPS))
 
     def to(self, device: torch.device) -> "Warps":
         return Warps(self.sources.to(device))
@@ -77,6 +85,13 @@ def find_neighbours(sample: Tensor) -> Tensor:
     return chosen & chosen.T & (partial > 0) & (correlations > LEAST_CORRELATION)
 
 
+def _spacing(rows: Tensor, others: Tensor) -> float:
+    """The mean distance from one of the `rows` to the nearest of the `others` that is not its twin."""
+    distances = torch.cdist(rows, others, compute_mode="donot_use_mm_for_euclid_dist")  # exact, so twins are at 0
+    distances[distances == 0] = torch.inf
+    return float(distances.amin(dim=1).mean())
+
+
 class _Terrain:
     """Random smooth hills over the columns. A column takes its value from uphill, so a slope shifts a whole region."""
 
@@ -90,7 +105,7 @@ class _Terrain:
         nearness = chances / staying / staying[:, None]  # 1 for a column itself, and less for any other
         nearest = nearness.topk(min(CANDIDATES, width))
         self.candidates = nearest.indices
-        self.costs = -nearest.values.log()  # these grow as the squared distance does
+        self.costs = -nearest.values.log()  # they grow as the squared distance does, and are infinite out of reach
 
         heights = _after(SMOOTHING, walk, random.normal([width, WARPS]))
         slope = (heights * (heights - walk.average(heights))).mean().clamp(min=1e-6).sqrt()

@@ -9,7 +9,7 @@ from greedy_core.datasets.labels import Labels
 from greedy_core.datasets.split import draw_labels
 from greedy_core.features.layout import Layout
 from greedy_core.finetune import fine_tune
-from greedy_core.finetune.warps import FEWEST_ROWS, MOST_COLUMNS, TRIAL_ROWS, Warps, find_neighbours
+from greedy_core.finetune.warps import FEWEST_ROWS, TRIAL_ROWS, Warps, find_neighbours
 from greedy_core.randomness import Random
 from greedy_core.stack import untrained
 from greedy_core.training.session import Session
@@ -90,12 +90,34 @@ def test_a_warp_moves_a_row_nearly_that_share_of_the_way_to_its_nearest(size):
         torch.zeros(ROWS, WIDTH),
         spectra()[:, :1],
         spectra()[: FEWEST_ROWS - 1],
-        torch.zeros(FEWEST_ROWS, MOST_COLUMNS + 1),
+        spectra()[:, :3].repeat(1, 8),
     ],
-    ids=["independent", "constant", "one column", "few rows", "many columns"],
+    ids=["independent", "constant", "one column", "few rows", "repeated columns"],
 )
 def test_nothing_is_learned_without_neighbours_or_past_the_limits(rows):
     assert Warps.learn(rows, 1, Random(0)) is None
+
+
+def test_rows_that_are_too_wide_are_not_warped(monkeypatch):
+    monkeypatch.setattr("greedy_core.finetune.warps.MOST_COLUMNS", WIDTH - 1)
+    assert Warps.learn(spectra(), 1, Random(0)) is None
+
+
+def test_twins_do_not_shrink_the_warps():
+    pixels = torch.tensor(load_digits().data).float()[:900] / 16
+
+    def moved(sample):
+        warps = Warps.learn(sample, 1, Random(0))
+        return float((warps.apply(pixels, Random(1)) - pixels).norm(dim=1).mean())
+
+    assert moved(pixels.repeat(2, 1)) == pytest.approx(moved(pixels), rel=0.15)
+
+
+def test_warps_change_only_with_the_version():
+    """The rows of tests/core/test_pins.py are too few to be warped. Raise the version along with this figure."""
+    sources = Warps.learn(spectra(), 1, Random(0)).sources
+    distance = float((PLACES[sources] - PLACES).abs().float().mean())
+    assert (tuner_settings("semi_supervised").version, distance) == (5, pytest.approx(1.7196, rel=0.005))
 
 
 def test_warps_help_where_the_class_survives_a_shift():
@@ -112,10 +134,19 @@ def test_warps_that_destroy_the_class_are_dropped():
     assert found < error(fine_patterns(), warp=1) - 0.05
 
 
-def test_a_warp_that_was_asked_for_in_vain_is_noted():
+@pytest.mark.parametrize(
+    ("options", "note"),
+    [
+        ({"warp": 0.01}, "`warp` was not used"),
+        ({"warp": 1, "frozen": True}, "`warp` was not used"),
+        ({"warp": 1, "disturbances": {}}, "`warp` was not used"),
+        ({"labels": 6}, "too few labels"),
+    ],
+)
+def test_warps_that_are_left_out_are_noted(options, note):
     session = Session()
-    tune((Random(0).uniform([ROWS, WIDTH]), torch.arange(ROWS) % 2), session, warp=1, epochs=1)
-    assert "`warp` was not used" in session.warnings[1]
+    tune(wandering_peaks(), session, epochs=1, **options)
+    assert sum(note in warning for warning in session.warnings) == 1
 
 
 def test_a_resumed_run_warps_alike():
