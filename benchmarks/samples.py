@@ -2,7 +2,7 @@
 
     python benchmarks/samples.py MODEL MNIST_FOLDER [--picture samples.png]
 
-MODEL is a registered model, a folder that `Model.save` wrote, or a spec, which is first pretrained with `--seed`. The
+MODEL is a registered model, a folder that `Model.save` wrote, or a spec, which is first run with `--seed`. The
 judge is a scikit-learn network that shares nothing with it but the training rows. Test rows show what real digits
 score, and shuffled pixels what junk does.
 """
@@ -50,10 +50,10 @@ def describe(rows: np.ndarray, judge: MLPClassifier, train: np.ndarray) -> dict[
     }
 
 
-def model_of(name: str, mnist: Path, seed: int) -> Model:
+def model_of(name: str, overrides: list[str]) -> Model:
     if name.endswith(".yaml"):
         with showing_progress():
-            name = greedy.run(name, [f"data.root={mnist.absolute()}", f"seed={seed}", "finetune=null"])["model"]
+            name = greedy.run(name, overrides)["model"]
     return Model.load(Path(name)) if Path(name, "model.json").exists() else greedy.load(name)
 
 
@@ -63,10 +63,12 @@ def main() -> None:
     parser.add_argument("mnist", type=Path)
     parser.add_argument("-n", type=int, default=1000)
     parser.add_argument("--seed", type=int, default=0, help="of the training, if MODEL is a spec")
+    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="changes the spec")
     parser.add_argument("--picture", type=Path, help="where to save the first 100 samples")
     options = parser.parse_args()
 
-    model = model_of(options.model, options.mnist, options.seed)
+    overrides = [f"data.root={options.mnist.absolute()}", f"seed={options.seed}", *options.set]
+    model = model_of(options.model, overrides)
     samples = generative.sample(model, options.n).numpy()
     if options.picture:
         options.picture.write_bytes(image_grid(samples[:100].reshape(-1, 28, 28, 1)))

@@ -77,6 +77,11 @@ class Tuned:
     def predicts(self) -> bool:
         return self.classes is not None
 
+    @property
+    def class_shares(self) -> Tensor | None:
+        """The share of the training rows that it puts in each class, if its fine-tuner kept that for sampling."""
+        return self.weights.get("class_shares")
+
     def tensors(self) -> dict[str, Tensor]:
         return self.weights
 

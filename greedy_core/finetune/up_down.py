@@ -1,7 +1,7 @@
 """The DBN's up-down algorithm: wake-sleep in the directed layers, and contrastive divergence in the top RBM."""
 
 from functools import cached_property
-from typing import Literal
+from typing import ClassVar, Literal
 
 import torch
 from pydantic import Field
@@ -20,6 +20,8 @@ from .joint import JointSettings, JointStep, usable
 
 
 class UpDownSettings(JointSettings):
+    version: ClassVar[int] = 2
+
     kind: Literal["up_down"]
     persistent: bool = True  # false: the top chain restarts from each batch, which is no way to learn to sample
     discriminative: float = Field(30, ge=0, le=10_000)  # the weight of log P(label | features) in the top RBM
@@ -30,7 +32,11 @@ class UpDownSettings(JointSettings):
     def fit(self, stack: Stack, data: Dataset, labels: Labels | None, *, seed: int, session: Session) -> Tuned:
         labels = usable(labels)
         weights = self.train_jointly(UpDownStep, stack, data, labels, seed, session)
-        return self.restore(stack, labels.classes if labels else None, weights)
+        dbn = self.restore(stack, labels.classes if labels else None, weights)
+        if not dbn.classes:
+            return dbn
+        counts = torch.stack([dbn.predict(chunk).sum(dim=0) for chunk in data.chunks()]).sum(dim=0)
+        return self.restore(stack, dbn.classes, weights | {"class_shares": counts / data.rows})
 
     def restore(self, stack: Stack, classes: int | None, tensors: dict[str, Tensor]) -> Tuned:
         return TunedDBN(self, stack, classes, tensors)

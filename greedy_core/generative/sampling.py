@@ -46,8 +46,11 @@ def sample(
         if label is not None and not 0 <= label < _classes(model):
             last = _classes(model) - 1
             raise InputError(f"This model's classes are numbered 0 to {last}, so there is no class {label}.")
-        if label is None or sampler.net.machine.labelled:
-            return _clamped(sampler, n, label, given, seed)
+        if label is None:
+            labels = None if given else _drawn_labels(model, sampler.net, n, seed)
+            return _clamped(sampler, n, labels, given, seed)
+        if sampler.net.machine.labelled:
+            return _clamped(sampler, n, torch.full([n], label), given, seed)
         if given is not None:
             raise InputError(
                 "A label and given inputs together need label units, which this model lacks. "
@@ -160,13 +163,27 @@ def _base_rates(net: BeliefNet, seed: int) -> list[Tensor]:
     return machine.independent_biases(machine.mean_field(lowest, 0, kernels))
 
 
-def _clamped(sampler: _Sampler, n: int, label: int | None, given: tuple[Tensor, Tensor] | None, seed: int) -> Tensor:
-    """Draw samples with the label units held at any `label`, and the inputs at any `given` values."""
+def _drawn_labels(model: Trained, net: BeliefNet, n: int, seed: int) -> Tensor | None:
+    """Draw a class for each chain of a large machine, from the classes' shares of the training rows.
+
+    Left free, such chains stay in the class that they first fall into, so some classes would hardly be seen.
+    """
+    shares = model.tuned.class_shares if model.tuned else None
+    if shares is None or net.machine.size <= SMALL:
+        return None
+    chances = Random(derive_seed(seed, "labels")).uniform([n])
+    return torch.bucketize(chances, shares.cumsum(dim=0)[:-1])
+
+
+def _clamped(
+    sampler: _Sampler, n: int, labels: Tensor | None, given: tuple[Tensor, Tensor] | None, seed: int
+) -> Tensor:
+    """Draw samples with the label units held at any `labels`, one a sample, and the inputs at any `given` values."""
     machine = sampler.net.machine
     batches = []
     for start in range(0, n, CHAINS):
         size = min(CHAINS, n - start)
-        target = None if label is None else machine.targets[label].expand(size, -1)
+        target = None if labels is None else machine.targets[labels[start : start + size].to(machine.device)]
         clamp = None
         if given:
             values, known = (part.expand(n, -1)[start : start + size].to(machine.device) for part in given)

@@ -28,6 +28,9 @@ class Predictor(Protocol):
     @property
     def classes(self) -> int | None: ...
 
+    @property
+    def class_shares(self) -> Tensor | None: ...
+
     def predict(self, features: Tensor) -> Tensor: ...
 
 

@@ -136,6 +136,18 @@ def test_it_classifies_and_samples_by_class_from_a_few_labels(pretrained):
     assert (samples[:, :3].argmax(dim=1) == 1).float().mean() > 0.5
 
 
+def test_up_down_keeps_the_class_shares_of_all_rows_and_not_of_the_labelled_ones():
+    table, classes = mixed_table(0)
+    rows = torch.cat([torch.arange(300), torch.arange(0, 300, 3).repeat(2)])  # 60% are in the first class
+    data = table.subset(rows)
+    labels = Labels(torch.where(torch.arange(500) < 60, classes[rows], torch.nan), 3)
+    settings = tuner_settings("up_down", epochs=30, batch_size=30)
+    layers = [layer_settings("rbm", units, epochs=30, batch_size=30) for units in (8, 6)]
+    stack = pretrain(resolve(layers, settings, data.layout, data.rows), data, seed=0)
+    tuned = fine_tune(settings, stack, data, labels, seed=0)
+    assert tuned.class_shares.tolist() == pytest.approx([0.6, 0.2, 0.2], abs=0.05)
+
+
 def test_it_regresses(pretrained):
     (settings, stack), (data, classes), (fresh, _) = pretrained, mixed_table(0), mixed_table(1)
     tuned = fine_tune(settings, stack, data, Labels(classes - 1.0, 0), seed=0)

@@ -75,6 +75,26 @@ def test_a_large_machine_is_sampled_too_with_a_warning_about_cd_1(caplog):
     assert "set `persistent: true`" in caplog.text
 
 
+def with_class_shares(model, shares):
+    tuned = model.tuned
+    tensors = tuned.tensors() | {"class_shares": shares}
+    return SimpleNamespace(stack=model.stack, tuned=tuned.settings.restore(model.stack, tuned.classes, tensors))
+
+
+def test_a_large_machine_draws_each_class_by_its_share_of_the_training_rows(monkeypatch):
+    monkeypatch.setattr("greedy_core.generative.sampling.SMALL", 0)
+    shares = torch.tensor([0.2, 0, 0.8])
+    model = with_class_shares(MODELS["up_down with labels"], shares)
+    table = joint(model.tuned.net)
+    assert_drawn_from(sample(model, N, steps=STEPS), (table / table.sum(dim=0)) @ shares)
+    assert_drawn_from(sample(model, N, given=GIVEN, steps=600), table.sum(dim=1) * AGREES)
+
+
+def test_a_small_machine_chooses_its_own_classes():
+    model = with_class_shares(MODELS["up_down with labels"], torch.tensor([0.2, 0, 0.8]))
+    assert_drawn_from(sample(model, N, steps=STEPS), joint(model.tuned.net).sum(dim=1))
+
+
 def two_mode_net():
     """A DBN whose top RBM has nearly all its mass with its units on, but biases that point to a trap with all off."""
     below = random_rbm(Layout(bernoulli=4), 150)
