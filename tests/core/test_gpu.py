@@ -84,6 +84,14 @@ def test_samples_are_the_same_on_a_gpu(name, monkeypatch):
     assert_same_on_a_gpu(draw)
 
 
+def test_classes_drawn_by_their_shares_are_the_same_on_a_gpu(monkeypatch):
+    monkeypatch.setattr(sampling, "SMALL", 0)
+    stack = random_stack(12, 4, 3, scale=0.3)
+    tuned = fine_tune(tuner_settings("up_down", epochs=1), stack, DATA, LABELS, seed=0)
+    assert tuned.class_shares is not None
+    assert_same_on_a_gpu(lambda: [sample(SimpleNamespace(stack=stack, tuned=tuned), 20, steps=3)])
+
+
 def test_a_classifier_picks_the_same_samples_on_a_gpu():
     stack = random_stack(12, 4, 3, scale=0.3)
     model = SimpleNamespace(stack=stack, tuned=fine_tune(tuner_settings("knn"), stack, DATA, LABELS, seed=0))
