@@ -20,8 +20,8 @@ def shrunk(section):
     """The same settings at a size that takes a second."""
     limits = {"units": 64, "epochs": 8, "batch_size": 50, "steps": 150}
     if isinstance(section, dict):
-        if section.get("optimizer") == "sgd":
-            limits["epochs"] = 60  # it starts more slowly than Adam
+        if section.get("optimizer") == "sgd" or section.get("kind") == "up_down":
+            limits["epochs"] = 60  # SGD starts more slowly than Adam, and label units start from no weights
         return {key: min(value, limits[key]) if key in limits else shrunk(value) for key, value in section.items()}
     return [shrunk(item) for item in section] if isinstance(section, list) else section
 
