@@ -1,15 +1,12 @@
 """The commands that look at the registry, or change its champions."""
 
-import signal
-import sys
-import webbrowser
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 import greedy
 
-from .common import Json, ModelName, cell, emit, print_fields, print_table
+from .common import Json, ModelName, cell, emit, print_table
 
 if TYPE_CHECKING:
     from greedy.results import ChampionChange
@@ -38,22 +35,6 @@ def promote(model: ModelName, as_json: Json = False) -> None:
 def rollback(name: Annotated[str, typer.Argument(metavar="NAME")], as_json: Json = False) -> None:
     """Bring back the champion before this one."""
     emit(greedy.rollback(name), as_json, _show_change)
-
-
-@app.command()
-def ui(as_json: Json = False) -> None:
-    """Open Prefect and MLflow. The embedded ones are served until Ctrl-C."""
-    from greedy_infra.dashboards import dashboards
-    from greedy_infra.services import open_services
-
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # so that the servers are stopped too
-    with dashboards(open_services()) as (addresses, wait):
-        emit(addresses, as_json, print_fields)
-        sys.stdout.flush()
-        if sys.stdout.isatty():
-            for address in addresses.values():
-                webbrowser.open(address)
-        wait()
 
 
 def _show_models(result: dict[str, Any]) -> None:

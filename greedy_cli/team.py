@@ -1,5 +1,8 @@
 """The commands that use a team's workers, and those that look after its services."""
 
+import signal
+import sys
+import webbrowser
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -77,6 +80,22 @@ def result(flow_run_id: RunId, wait: Wait = False, as_json: Json = False) -> Non
 def cancel(flow_run_id: RunId, as_json: Json = False) -> None:
     """Stop a run and its jobs on the workers."""
     emit(greedy.cancel(flow_run_id), as_json, print_fields)
+
+
+@app.command()
+def ui(as_json: Json = False) -> None:
+    """Open Prefect and MLflow. The embedded ones are served until Ctrl-C."""
+    from greedy_infra.dashboards import dashboards
+    from greedy_infra.services import open_services
+
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # so that the servers are stopped too
+    with dashboards(open_services()) as (addresses, wait):
+        emit(addresses, as_json, print_fields)
+        sys.stdout.flush()
+        if sys.stdout.isatty():
+            for address in addresses.values():
+                webbrowser.open(address)
+        wait()
 
 
 @app.command()
