@@ -10,7 +10,7 @@ from ..config import Config
 from ..errors import InputError
 from ..readers.audio import Clips, as_frames
 from ..readers.images import as_pixels
-from ..readers.in_memory import as_rows, is_table
+from ..readers.in_memory import as_rows, is_records, is_table, with_same_keys
 from ..readers.lists import list_lengths, spread_lists
 from ..readers.notes import Notes
 from ..readers.pixels import Photos
@@ -61,6 +61,11 @@ class Preprocessor(Config):
 
     def rows(self, data: Any, notes: Notes | None = None) -> Raw:
         """Whatever a program hands over, as raw rows. Any of the model's columns may be a DataFrame's index."""
+        placing = self.sequence.columns if self.sequence else []
+        lengths = list_lengths(self.coding.names) if self.coding.kind == "table" else {}
+        if is_records(data):
+            needed = [*self.columns, *placing, *lengths] if self.coding.kind == "table" else None
+            data = with_same_keys(data, needed)
         if self.layout.image:
             given = as_rows(data) if is_table(data) else data
             data = as_pixels(given, self.layout.image, self.photos, Notes() if notes is None else notes)
@@ -70,9 +75,7 @@ class Preprocessor(Config):
             data = (
                 as_recordings(given, self.clips.rate, notes) if self.sequence else as_frames(given, self.clips, notes)
             )
-        placing = self.sequence.columns if self.sequence else []
         raw = as_rows(data, [self.id, *self.columns, *placing, self.target])
-        lengths = list_lengths(self.coding.names) if self.coding.kind == "table" else {}
         if lengths and isinstance(raw, pd.DataFrame):
             return spread_lists(raw, lengths, wanted=lambda name: False)
         return raw

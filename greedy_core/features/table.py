@@ -148,8 +148,9 @@ class TableCoding(Config):
             yield column, Cells(frame[found[column.name]], reading)
 
     def transform(self, raw: Raw, reading: Reading, notes: Notes | None = None) -> np.ndarray:
-        features = np.empty((self.layout.width, np.shape(raw)[0]), np.float32)
-        for positions, (column, cells) in zip(self.positions, self.cells(raw, reading), strict=True):
+        frame = self.frame(raw)
+        features = np.empty((self.layout.width, len(frame)), np.float32)
+        for positions, (column, cells) in zip(self.positions, self.cells(frame, reading), strict=True):
             for position, feature in zip(positions, column.encode(cells), strict=True):
                 features[position] = feature
             if notes is not None:

@@ -1,20 +1,23 @@
 """Rows that a program hands over, in any of the forms that Python holds them in."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ..errors import InputError
-from .raw import Raw, find, is_sparse
+from .raw import Raw, find, find_all, is_sparse, listed, name_key
+
+Record = Mapping[Any, Any]
 
 
 def is_table(data: Any) -> bool:
     """Whether the data has named columns: a DataFrame, a dict of columns or a list of dicts."""
     if is_sparse(data):  # one of scipy's formats is a dict
         return False
-    return isinstance(data, pd.DataFrame | Mapping) or _is_records(data)
+    return isinstance(data, pd.DataFrame | Mapping) or is_records(data)
 
 
 def as_rows(data: Any, wanted: Iterable[str | None] = ()) -> Raw:
@@ -28,17 +31,47 @@ def as_rows(data: Any, wanted: Iterable[str | None] = ()) -> Raw:
     try:
         if isinstance(data, Mapping):
             return _from_columns(data)
-        return _from_records(data) if _is_records(data) else np.asanyarray(data)
+        return _from_records(data) if is_records(data) else np.asanyarray(data)
     except ValueError as error:
         raise InputError(f"The rows must all be of one length: {error}") from None
 
 
-def _is_records(data: Any) -> bool:
+def is_records(data: Any) -> bool:
+    """Whether the data is a list of dicts."""
     is_list = isinstance(data, list | tuple) or (isinstance(data, np.ndarray) and data.ndim == 1)
     return is_list and len(data) > 0 and all(isinstance(row, Mapping) for row in data)
 
 
-def _from_records(records: Sequence[Mapping[Any, Any]]) -> pd.DataFrame:
+def with_same_keys(records: Sequence[Record], needed: Collection[str] | None) -> Sequence[Record]:
+    """The records with each key spelt in one way. One that lacks a `needed` key of another is refused.
+
+    Put in one table, it would get a gap there, and so an answer that it doesn't get alone. None needs every key.
+    """
+    if all(record.keys() == records[0].keys() for record in records):
+        return records
+    spellings: dict[str, Any] = {}
+    respelled = [_respelled(record, spellings) for record in records]
+    keys = list(dict.fromkeys(key for record in respelled for key in record))
+    required = keys if needed is None else list(find_all(keys, needed).values())
+    for number, record in enumerate(respelled):
+        if absent := [key for key in required if key not in record]:
+            raise InputError(
+                f"The data, row {number}: there is no column {listed(absent)} (the model needs it in every row). "
+                "For a gap, give it the value null, or None."
+            )
+    return respelled
+
+
+def _respelled(record: Record, spellings: dict[str, Any]) -> Record:
+    """Spell each key as the first record with it did. Keys such as T and t, which this record tells apart, stay."""
+    uses = Counter(map(name_key, record))
+    return {
+        spellings.setdefault(name_key(key), key) if uses[name_key(key)] == 1 else key: cell
+        for key, cell in record.items()
+    }
+
+
+def _from_records(records: Sequence[Record]) -> pd.DataFrame:
     names = dict.fromkeys(name for record in records for name in record)
     return pd.DataFrame({name: _column([record.get(name) for record in records]) for name in names})
 

@@ -156,8 +156,8 @@ def flatten(raw: Raw) -> np.ndarray:
     try:
         values = raw.toarray() if is_sparse(raw) else np.asarray(raw)
         values = values if values.dtype.kind in "iuf" else values.astype(np.float64)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"The rows must be numbers, all of one length: {error}") from None
+    except (TypeError, ValueError, OverflowError) as error:
+        raise InputError(f"The rows must be numbers, all of one length: {error!s:.200}") from None
     if values.ndim < 2:
         raise InputError(f"The data has the shape {values.shape}. Give it a row per example: [rows, values].")
     return values.reshape(len(values), math.prod(values.shape[1:]))

@@ -111,6 +111,38 @@ def test_records_columns_and_an_id_in_the_index(model):
         pd.testing.assert_frame_equal(model.embed(rows).reset_index(drop=True), expected, check_dtype=False)
 
 
+def test_a_record_gets_the_same_answer_alone_and_in_a_batch(model):
+    first, second = TABLE[:2].to_dict("records")
+    with_a_gap = second | {"income": None}
+    respelt = {name.upper(): cell for name, cell in second.items()}
+    anonymous = {name: cell for name, cell in second.items() if name != "id"} | {"comment": "x"}
+    for record in (with_a_gap, respelt, anonymous):
+        alone, in_a_batch = (model.embed(rows).filter(like="f") for rows in ([record], [first, record]))
+        np.testing.assert_allclose(in_a_batch[1:], alone, atol=1e-6)
+
+    del second["income"]
+    for rows in ([second], [first, second], [second, first]):
+        with pytest.raises(InputError, match='no column "income"'):
+            model.embed(rows)
+
+
+@pytest.mark.parametrize(
+    ("train", "record"),
+    [
+        (REALS, dict.fromkeys("abcd", 0)),
+        (pd.DataFrame({"x": REALS[:, 0], "a": REALS.tolist()}), {"a": [0] * 4, "x": 0}),
+    ],
+    ids=["an array", "a column of lists"],
+)
+def test_a_record_that_lacks_a_key_is_refused_by_a_model_of(train, record, tmp_path):
+    if isinstance(train, pd.DataFrame):
+        train.to_parquet(tmp_path / "lists.parquet")
+        train = "lists.parquet"
+    lacking = {name: cell for name, cell in record.items() if name != "a"}
+    with pytest.raises(InputError, match='row 1: there is no column "a"'):
+        fitted(tmp_path, train).rows([record, lacking])
+
+
 def test_long_ids_beside_a_gap_come_back_as_written(model):
     ids = [2**60 + 1, None, 2**60 + 3]
     rows = TABLE[:3].assign(id=pd.array(ids, "Int64"))
