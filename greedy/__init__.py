@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from .comparing import compare
     from .estimators import GreedyClassifier, GreedyRegressor, GreedyTransformer
     from .registry import models, promote, rollback
+    from .serving import serve
     from .team import cancel, deploy, doctor, gc, result, submit
     from .training import finetune, plan, run, sample, sweep
     from .using import embed, evaluate, export, load, predict, score, to_label
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 _MODULES = {
     "training": ("run", "plan", "finetune", "sample", "sweep"),
     "using": ("load", "predict", "embed", "score", "evaluate", "to_label", "export"),
+    "serving": ("serve",),
     "registry": ("models", "promote", "rollback"),
     "comparing": ("compare",),
     "team": ("deploy", "submit", "result", "cancel", "doctor", "gc"),
@@ -48,6 +50,7 @@ __all__ = [
     "run",
     "sample",
     "score",
+    "serve",
     "submit",
     "sweep",
     "to_label",

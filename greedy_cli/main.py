@@ -12,7 +12,7 @@ import typer
 
 from greedy_core.errors import InputError
 
-from . import compare, ranks, registry, team, train, use
+from . import compare, ranks, registry, serve, team, train, use
 from .errors import explain
 from .progress import showing_progress
 
@@ -23,7 +23,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for commands in (train, compare, use, registry, team, ranks):
+for commands in (train, compare, use, serve, registry, team, ranks):
     app.add_typer(commands.app)
 
 

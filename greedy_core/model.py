@@ -121,6 +121,27 @@ class Model:
         scores = unfamiliar.score(features, lambda rows: _in_parts(self.network.anomaly, rows))
         return self._beside_rows(raw, pd.DataFrame({"anomaly": scores}))
 
+    def answer(
+        self, raw: Any, method: str | None = None, *, notes: Notes | None = None, **options: Any
+    ) -> pd.DataFrame:
+        """Call the method that a request names, with those of `predict`'s options that are not None.
+
+        With no method, the model predicts if it can, and otherwise embeds.
+        """
+        methods: dict[str, Callable[..., pd.DataFrame]] = {
+            "predict": self.predict,
+            "embed": self.embed,
+            "score": self.score,
+        }
+        if method is None:
+            method = "predict" if self.predicts else "embed"
+        if method not in methods:
+            raise InputError(f"The method is one of: {', '.join(methods)}.")
+        options = {name: value for name, value in options.items() if value is not None}
+        if options and method != "predict":
+            raise InputError(f"{', '.join(options)} can't go with the method {method}.")
+        return methods[method](raw, notes=notes, **options)
+
     def save(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         for number, layer in enumerate(self.stack.layers, start=1):
@@ -223,6 +244,8 @@ def _by_threshold(probabilities: np.ndarray, threshold: float, target: Target) -
 def _in_parts(function: Callable[[Tensor], Tensor], features: np.ndarray | Recorded, smooth: int = 0) -> np.ndarray:
     if isinstance(features, Recorded):
         return features.by_reading(lambda windows: _in_parts(function, windows), smooth)
+    if not len(features):  # some layers can't take no rows, so a blank one shows how wide the answer is
+        return function(torch.zeros(1, features.shape[1]))[:0].numpy()
     if len(features) <= CHUNK_ROWS:
         return function(torch.tensor(features)).numpy()
     parts = torch.tensor(features).split(CHUNK_ROWS)

@@ -1,18 +1,12 @@
 """Before a graph is handed over, onnxruntime runs it on made-up rows, and its answers are compared with the model's."""
 
-from typing import Any
-
 import numpy as np
 import onnxruntime
 import pandas as pd
-import torch
 
 from ..datasets.target import Target
 from ..errors import InputError
-from ..features.preprocess import Preprocessor
-from ..features.sequence import Sequence
 from ..model import Model
-from ..randomness import Random
 from ..readers.notes import Notes
 from ..readers.raw import Raw
 from .tables import input_name
@@ -23,28 +17,6 @@ WRONG = 1e-2  # more than rounding can explain
 _TYPES = {"tensor(float)": np.float32, "tensor(double)": np.float64}
 
 Answers = dict[str, np.ndarray]  # by the name of the graph's output
-
-
-def made_up_rows(preprocessor: Preprocessor) -> Raw:
-    """Random rows in the user's own columns and units. A model keeps none of its real ones."""
-    coding = preprocessor.coding
-    sequence = preprocessor.sequence
-    count = ROWS + (sequence.window if sequence else 0)
-    features = coding.layout.sample(torch.zeros(count, coding.layout.width), Random()).numpy()
-    if coding.kind == "table":
-        table = coding.inverse(features)
-        return table.assign(**_one_recording(sequence, count)) if sequence else table
-    values = coding.inverse(features).clip(*coding.span)
-    return values.astype(np.uint8) if coding.scaling == "bytes" else values
-
-
-def _one_recording(sequence: Sequence, count: int) -> dict[str, Any]:
-    columns: dict[str, Any] = {name: "1" for name in (sequence.group, sequence.by) if name}
-    if sequence.time:
-        seconds = np.arange(count)
-        as_typed = {"date": pd.to_datetime, "time": pd.to_timedelta}.get(sequence.time_type)
-        columns[sequence.time] = as_typed(seconds, unit="s") if as_typed else seconds
-    return columns
 
 
 def open_session(content: bytes) -> onnxruntime.InferenceSession:
@@ -89,7 +61,7 @@ def compare(found: Answers, expected: Answers, target: Target | None) -> list[st
         if np.median(by_row) > WRONG:
             raise InputError(
                 f"The graph's `{name}` differs from the model's by {np.median(by_row):.2g} on made-up rows, so it was "
-                "not written. Serve this model with MLflow."
+                "not written. Use `greedy serve` for this model."
             )
         if by_row.max() > CLOSE:
             notes.append(

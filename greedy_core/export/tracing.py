@@ -42,9 +42,7 @@ class Traced(Tensor):
         kwargs = kwargs or {}
         name = _name_of(function)
         if name not in OPERATORS and name not in _DESCRIPTIONS:
-            raise InputError(
-                f"This model uses torch's `{name}`, which can't be exported. Serve it with MLflow instead."
-            )
+            raise InputError(f"This model uses torch's `{name}`, which can't be exported. Use `greedy serve` instead.")
         result = super().__torch_function__(function, types, args, kwargs)
         if name in _DESCRIPTIONS:
             return result

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from ..datasets.target import Target
 from ..errors import InputError
+from ..features.made_up import made_up_rows
 from ..model import Model
 from ..readers.raw import listed
 from . import check
@@ -31,7 +32,7 @@ def export(
 ) -> Exported:
     """Build the model's graph, and check that it answers as the model does. `source` is recorded in the file."""
     _refuse_embeddings(model)
-    rows = check.made_up_rows(model.preprocessor)
+    rows = made_up_rows(model.preprocessor, check.ROWS)
     expected = check.answers_of_model(model, rows, threshold, coverage)
 
     graph = _graph_of(model, threshold, coverage)
@@ -51,7 +52,7 @@ def _refuse_embeddings(model: Model) -> None:
     work = "splits text into pieces" if embedding.layout.texts else "runs a published encoder with its own library"
     raise InputError(
         f"Layer 1 is `{embedding.settings.kind}`, which {work}, and a graph can't hold that.\n"
-        "Serve this model with MLflow. Or write its codes with `greedy embed --layer 1`, train a model on those, and "
+        "Use `greedy serve`. Or write its codes with `greedy embed --layer 1`, train a model on those, and "
         "export that one: its graph is fed the codes."
     )
 

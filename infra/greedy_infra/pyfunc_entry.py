@@ -26,15 +26,8 @@ class GreedyModel(PythonModel):
     # Arrays and JSON come too, but DataFrame is a hint that MLflow doesn't turn into a schema that refuses them.
     def predict(self, context: PythonModelContext, model_input: pd.DataFrame, params: Any = None) -> pd.DataFrame:
         """Raw rows in. `params={"method": ...}` chooses predict, embed or score; the others are predict's."""
-        methods = {"predict": self.model.predict, "embed": self.model.embed, "score": self.model.score}
-        method = params["method"]
-        if method not in methods:
-            raise MlflowException.invalid_parameter_value(f"The method is one of: {', '.join(methods)}.")
-        options = {name: params[name] for name in ("threshold", "coverage", "explain") if params.get(name) is not None}
-        if options and method != "predict":
-            raise MlflowException.invalid_parameter_value(f"{', '.join(options)} can't go with the method {method}.")
         try:
-            return methods[method](_rows(model_input), **options)
+            return self.model.answer(_rows(model_input), **params)
         except self.input_error as error:
             raise MlflowException.invalid_parameter_value(str(error)) from None  # a server answers 400
 
@@ -43,7 +36,7 @@ def _rows(given: Any) -> Any:
     """JSON reaches a model as lists and dictionaries, whose cells MLflow has made into arrays."""
     if isinstance(given, dict):
         return {name: cells.tolist() if isinstance(cells, np.ndarray) else cells for name, cells in given.items()}
-    if isinstance(given, list | np.ndarray) and len(given) and isinstance(given[0], dict):
+    if isinstance(given, list):
         return [_rows(row) for row in given]
     return given
 

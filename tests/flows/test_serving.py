@@ -47,9 +47,17 @@ def test_mlflow_gives_the_commands_predictions_on_raw_rows_with_gaps(services, c
         pd.testing.assert_frame_equal(post(**body), expected, check_dtype=False)
     pd.testing.assert_frame_equal(post(inputs=records), expected, check_dtype=False)
     assert list(post(dataframe_records=records, params={"method": "score"})) == ["id", "anomaly"]
-    with pytest.raises(MlflowException, match='no column "plan"') as refusal:
-        post(dataframe_records=[{"spend": 1, "visits": 2}])
-    assert refusal.value.get_http_status_code() == 400
+    lacking = {"spend": 1, "visits": 2}
+    for body, cause in [
+        ({"dataframe_records": [lacking]}, 'no column "plan"'),
+        ({"inputs": [records[0], lacking]}, 'row 1: there is no column "plan"'),
+        ({"inputs": 3}, "takes a table"),
+        ({"inputs": records, "params": {"method": "guess"}}, "The method is one of"),
+    ]:
+        with pytest.raises(MlflowException, match=cause) as refusal:
+            post(**body)
+        assert refusal.value.get_http_status_code() == 400
+        assert "Traceback" not in refusal.value.serialize_as_json()
 
     long_ids = [row | {"id": number} for row, number in zip(records, [2**60 + 1, None, 2**60 + 3], strict=False)]
     answer = invocations(json.dumps({"inputs": long_ids}), "application/json", model, None)

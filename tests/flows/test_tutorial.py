@@ -21,7 +21,7 @@ PAGE = (Path(__file__).parents[2] / "docs/tutorial.md").read_text(encoding="utf-
 def test_the_tutorial_goes_from_no_labels_to_a_served_model(services, cli):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    page = PAGE.replace("5001", str(port)).replace(".greedy/", f"{services}/")
+    page = PAGE.replace("5001", str(port))
     make_table, label = re.findall(r"```python\n(.*?)```", page, re.S)
     exec(make_table, {})
     *commands, serve, request = "".join(re.findall(r"```sh\n(.*?)```", page, re.S)).splitlines()
