@@ -12,7 +12,6 @@ import numpy as np
 import yaml
 
 from .datasets.groups import read_groups
-from .datasets.prepare import SAMPLE_ROWS
 from .datasets.rows import training_rows
 from .datasets.spec import DataSpec
 from .datasets.target import Target
@@ -27,6 +26,7 @@ from .spec import MAX_NAME, parse_spec
 
 SCARCE = 1_000  # labels: with fewer, and most rows unlabelled, a test score costs more than it tells
 MOST_REMEDIES = 5
+SAMPLE_ROWS = 2_000
 SHORTEST_WINDOW = 16  # steps
 MANY_FRAMES = 20_000  # labelled; with more, a head on thousands of features is slow, and a network has enough
 WIDE_CONTEXT = 17  # frames; it takes many labels to gain from so much context

@@ -6,31 +6,36 @@ from ..features.table import TableCoding
 from .dataset import Dataset
 from .labels import Labels
 
+GIVES_AWAY = 0.98  # the share of the target that a column explains
 _FEWEST = 40  # labelled rows
 _MOST = 2_000
 
 
 def leak_notes(coding: TableCoding, data: Dataset, labels: Labels) -> list[str]:
-    """Sorted by a column that leaks, neighbouring rows have the same label."""
     rows = labels.known[np.random.default_rng(0).permutation(len(labels.known))[:_MOST]]
-    if len(rows) < _FEWEST:
-        return []
     features = data.take(rows).numpy()
     values = labels.values[rows].numpy()
-    chance = _roughness(values, labels.classes)
-    if chance * len(rows) < _FEWEST / 4:  # nearly every label is the same
-        return []
-
-    def leaks(positions: list[int]) -> bool:
-        in_column_order = values[np.lexsort(features[:, positions].T)]
-        return _roughness(in_column_order, labels.classes) < 0.02 * chance + 1 / len(rows)
-
     return [
         f'Column "{column.name}" gives the target away: it predicts it almost perfectly by itself. If it is not '
         "known at the time of prediction, give it the type ignore in data.types."
         for column, positions in zip(coding.columns, coding.positions, strict=True)
-        if column.type != "text" and leaks(positions)
+        if column.type != "text" and explained_share(features[:, positions], values, labels.classes) > GIVES_AWAY
     ]
+
+
+def explained_share(features: np.ndarray, labels: np.ndarray, classes: int) -> float:
+    """About how much of the labels' variation these few features explain, like an R². Give the rows in random order.
+
+    Sorted by features that explain it all, neighbouring rows have the same label. Too few rows show nothing.
+    """
+    if len(labels) < _FEWEST:
+        return 0
+    by_chance = _roughness(labels, classes)
+    if by_chance * len(labels) < _FEWEST / 4:  # nearly every label is the same
+        return 0
+    steps_between_classes = max(1, classes - 1) / len(labels)
+    in_order = _roughness(labels[np.lexsort(features.T)], classes)
+    return 1 - (in_order - steps_between_classes) / by_chance
 
 
 def _roughness(values: np.ndarray, classes: int) -> float:

@@ -19,9 +19,10 @@ from .dataset import Dataset
 from .groups import read_groups, read_test_groups
 from .labels import Labels
 from .leaks import leak_notes
-from .prepared import Manifest, Prepared
+from .prepared import FEWEST_GROUPS, Manifest, Prepared
 from .read import source_for
 from .rows import Rows, training_rows
+from .sample import Sample, blocks_of_time, choose_rows, most_rows
 from .spec import DataSpec
 from .spent import SpentLabels, feature_hashes
 from .split import draw_labels, held_out, held_out_groups
@@ -29,8 +30,6 @@ from .target import Target
 from .windows import CUT
 
 __all__ = ["Prepared", "prepare"]
-
-SAMPLE_ROWS = 2_000
 
 
 def prepare(
@@ -65,10 +64,10 @@ def prepare(
     if labels is not None:
         _write_spent(train.hashes[~held], labels, preprocessor, folder)
     np.save(folder / "train.hashes.npy", np.sort(train.hashes[~held]))
-    save_raw(train.sample(~held, min(SAMPLE_ROWS, chunk_rows(train.width))), folder, "sample")
+    _write_sample(train, ~held, groups, preprocessor, folder / "train")
 
     test = train
-    test_groups = None if groups is None else groups[held]
+    test_groups = groups
     if spec.test:
         test = Rows(source_for(paths["test"], preprocessor), paths.get("test_labels"), spec, notes, target)
         held = np.ones(len(test.hashes), bool)
@@ -77,9 +76,12 @@ def prepare(
         repeats = np.isin(test.hashes, train.hashes).mean()
         if repeats > 0.05:
             notes.append(f"{repeats:.0%} of the test rows are also training rows, so the test score may flatter.")
-    test_digest = _write_test(test, held, preprocessor, target, folder, notes) if held.any() else None
+    test_digest = None
+    if held.any():
+        test_digest = _write_test(test, held, preprocessor, target, folder, notes)
+        _write_sample(test, held, test_groups, preprocessor, folder / "test")
     if test_groups is not None:
-        np.save(folder / "test.groups.npy", test_groups.view(np.int64))
+        np.save(folder / "test.groups.npy", test_groups[held].view(np.int64))
 
     prepared = Prepared(folder, preprocessor, target, digest, test_digest, list(notes))
     if prepared.labels and preprocessor.coding.kind == "table" and not preprocessor.sequence:
@@ -146,7 +148,36 @@ def _write_example(train: Rows, mask: np.ndarray, folder: Path) -> None:
     cut = Cut.load(folder / "train" / CUT)
     in_window = np.zeros_like(mask)
     in_window[np.flatnonzero(mask)[cut.rows_in(cut.lengths.argmax(axis=0, keepdims=True))]] = True
-    save_raw(train.sample(in_window, cut.window), folder, "example")
+    save_raw(train.gathered(in_window), folder, "example")
+
+
+def _write_sample(
+    rows: Rows, mask: np.ndarray, groups: np.ndarray | None, preprocessor: Preprocessor, part: Path
+) -> None:
+    """Keep a sample of the masked rows, whose features are in the folder `part` and whose labels are beside it."""
+    hashes = rows.hashes[mask]
+    label_file = part.with_suffix(".labels.npy")
+    labels = np.load(label_file) if label_file.exists() else np.full(len(hashes), np.nan, np.float32)
+    width = max(rows.width, preprocessor.coding.layout.width)
+    blocks = hashes
+    most = most_rows(width)
+    if preprocessor.sequence:
+        blocks = blocks_of_time(Cut.load(part / CUT), hashes)
+        most = most_rows(width, preprocessor.sequence.window)
+    chosen, typical = choose_rows(blocks, ~np.isnan(labels), most)
+
+    in_files = np.zeros_like(mask)
+    in_files[mask] = chosen
+    has_groups = groups is not None and len(np.unique(groups[mask])) >= FEWEST_GROUPS
+    sample = Sample(
+        raw=rows.gathered(in_files),
+        positions=np.flatnonzero(chosen),
+        hashes=hashes[chosen],
+        groups=groups[in_files] if groups is not None and has_groups else blocks[chosen],
+        labels=labels[chosen],
+        typical=typical[chosen],
+    )
+    part.with_suffix(".sample.npz").write_bytes(sample.to_bytes())
 
 
 def _write_spent(hashes: np.ndarray, labels: Labels, preprocessor: Preprocessor, folder: Path) -> None:
@@ -186,19 +217,7 @@ def _write_test(
 ) -> str:
     hashes = test.hashes[mask]
     labels = None if test.labels is None else take(test.labels, np.flatnonzero(mask))
-
-    def saved() -> Iterator[Raw]:
-        first = 0
-        for part, raw in enumerate(test.chunks(mask)):
-            yield raw
-            rows = np.arange(first, first + raw.shape[0])
-            first += raw.shape[0]
-            save_raw(raw, folder / "held_out", f"{part:06}.rows")
-            save_raw(hashes[rows], folder / "held_out", f"{part:06}.hashes")
-            if labels is not None:
-                save_raw(take(labels, rows), folder / "held_out", f"{part:06}.labels")
-
-    digest = _write_features(saved(), preprocessor, folder / "test", notes)
+    digest = _write_features(test.chunks(mask), preprocessor, folder / "test", notes)
     if target is None:
         return digest
     values = np.full(len(hashes), np.nan, np.float32)

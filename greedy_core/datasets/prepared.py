@@ -1,7 +1,6 @@
 """Data that is ready to train on, as it is kept in a folder."""
 
 import hashlib
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -14,10 +13,10 @@ import torch
 from ..config import Config
 from ..features.preprocess import Preprocessor
 from ..features.windows import Cut
-from ..readers.array_files import read_npz
 from ..readers.raw import Raw
 from .dataset import Dataset
 from .labels import Labels
+from .sample import Sample
 from .spent import SpentLabels
 from .target import Target
 from .windows import CUT, Windows
@@ -44,8 +43,7 @@ class Prepared:
     train.hashes.npy                 the hash of each training row
     train.groups.npy, test.…         the hash of its group, if rows have groups
     spent.npz                        the hashes of those whose labels are used
-    held_out/N.rows.*, N.labels.*, N.hashes.npy    the test rows as they were written
-    sample.*                         some training rows as they were written
+    train.sample.npz, test.…         some rows as they were written
 
     A sequence is stored by reading, with its cut beside the shards, and one window's readings as example.parquet.
     Its `train` and `test` rows, and their labels, are windows.
@@ -100,22 +98,6 @@ class Prepared:
             digest.update(bytes([self.preprocessor.sequence.smooth]))
         return digest.hexdigest()
 
-    def held_out(self) -> Iterator[tuple[Raw, pd.Series | None, np.ndarray]]:
-        """Chunks of raw test rows, with their raw labels and their hashes. A sequence comes in one."""
-        if self.preprocessor.sequence is None or self.test is None:
-            yield from self._held_out_chunks()
-            return
-        rows, labels, hashes = zip(*self._held_out_chunks(), strict=True)
-        all_labels = None if labels[0] is None else pd.concat(labels, ignore_index=True)
-        yield pd.concat(rows, ignore_index=True), all_labels, np.concatenate(hashes)
-
-    def _held_out_chunks(self) -> Iterator[tuple[Raw, pd.Series | None, np.ndarray]]:
-        for hashes in sorted(self.folder.glob("held_out/*.hashes.npy")):
-            part = hashes.name.partition(".")[0]
-            rows = self._raw(f"held_out/{part}.rows.*")
-            labels = self._raw(f"held_out/{part}.labels.*")
-            yield rows, None if labels is None else labels.iloc[:, 0], np.load(hashes)
-
     def train_hashes(self) -> np.ndarray:
         """Sorted, to tell whether a row of other data was trained on."""
         return np.load(self.folder / "train.hashes.npy")
@@ -124,13 +106,15 @@ class Prepared:
         """The training rows whose labels are used, if there are any."""
         return SpentLabels.load(self.folder / "spent.npz") if self.target else None
 
-    def sample(self) -> Raw:
-        """Some raw training rows, to measure their drift from an earlier model's."""
-        return self._raw("sample.*")
+    def sample(self, part: str = "train") -> Sample:
+        """Some of the "train" or "test" rows as they were written."""
+        return Sample.from_bytes((self.folder / f"{part}.sample.npz").read_bytes())
 
     def example(self) -> Raw:
         """A few raw rows that a model can answer for."""
-        return self._raw("example.*") if self.preprocessor.sequence else self.sample()[:10]
+        if self.preprocessor.sequence:
+            return pd.read_parquet(self.folder / "example.parquet")
+        return self.sample().raw[:10]
 
     def _features(self, part: str) -> Dataset:
         rows = Dataset.open(self.folder / part, self.preprocessor.coding.layout)
@@ -155,11 +139,3 @@ class Prepared:
         if self.target is None or not path.exists():
             return None
         return Labels(torch.from_numpy(np.load(path)), len(self.target.classes))
-
-    def _raw(self, pattern: str) -> Raw | None:
-        path = next(self.folder.glob(pattern), None)
-        if path is None:
-            return None
-        if path.suffix == ".npz":
-            return next(read_npz(path))  # it was saved from one chunk
-        return pd.read_parquet(path) if path.suffix == ".parquet" else np.load(path)

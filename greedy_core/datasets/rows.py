@@ -137,7 +137,11 @@ class Rows:
         chosen = np.zeros_like(mask)
         shuffled = np.argsort(mix(np.arange(len(rows), dtype=np.uint64)))
         chosen[rows[shuffled[:size]]] = True
-        chunks = list(self.chunks(chosen))
+        return self.gathered(chosen)
+
+    def gathered(self, mask: np.ndarray) -> Raw:
+        """The masked rows, in one piece."""
+        chunks = list(self.chunks(mask))
         if self.names:
             return pd.concat(chunks)
         if isinstance(chunks[0], np.ndarray):

@@ -18,6 +18,7 @@ class Scored:
 
     outputs: np.ndarray  # [rows, classes] probabilities, or [rows, 1] values in the user's units
     truth: np.ndarray  # [rows]: a value, or a class's index; −1 is a class that the model doesn't know
+    groups: np.ndarray | None = None  # rows that share one are right or wrong together
 
     def __len__(self) -> int:
         return len(self.truth)
@@ -31,7 +32,7 @@ class Scored:
         return "error" if self.has_classes else "rmse"
 
     def subset(self, rows: np.ndarray) -> "Scored":
-        return Scored(self.outputs[rows], self.truth[rows])
+        return Scored(self.outputs[rows], self.truth[rows], None if self.groups is None else self.groups[rows])
 
     @property
     def losses(self) -> np.ndarray:
@@ -87,10 +88,10 @@ class Scored:
         return bool(agreement > clear * np.sqrt(max(variance_when_shuffled, 0)))
 
 
-def is_clearly_positive(differences: np.ndarray) -> bool:
+def is_clearly_positive(differences: np.ndarray, groups: np.ndarray | None = None) -> bool:
     """Whether the whole 95% interval of the mean of these paired differences is above zero."""
     one_repeat = np.tile(differences, (2, 1))  # the rows are the only source of noise
-    return len(differences) > 1 and estimate(one_repeat).low > 0
+    return len(differences) > 1 and estimate(one_repeat, groups).low > 0
 
 
 def is_clearly_larger(first: np.ndarray, second: np.ndarray) -> bool:

@@ -1,28 +1,39 @@
 """Judging a new version: it becomes the champion or the challenger, and the reason is kept with it."""
 
+import json
 from collections.abc import Callable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
+import numpy as np
 from pydantic import Field
 
-from greedy_core.datasets.prepare import Prepared
+from greedy_core.datasets.spent import SpentLabels
 from greedy_core.errors import InputError
-from greedy_core.evaluation.contest import refused
+from greedy_core.evaluation.promotion.entrant import Entrant
+from greedy_core.evaluation.promotion.evidence import Evidence
+from greedy_core.evaluation.promotion.gate import rule
+from greedy_core.evaluation.promotion.rules import Ruling, held_back
 from greedy_core.features.drift import Drift
 from greedy_core.model import Model
+from greedy_core.readers.raw import take
 from greedy_core.spec import Spec
 from greedy_infra.registry import CHALLENGER, Version
 from greedy_infra.retry import ServiceError
 from greedy_infra.services import Services
 from greedy_infra.store import Stored
 
-from .contest import Contest
-from .pairing import Entrant
+from .encoded import model_with_stored_codes
+from .evidence import evidence_of, kept_evidence
+from .folds import own_folds_job
 from .records import FoldsRecord, Job, Parts
+from .registered import load_model, spent_labels, trained_rows
 
 PROMOTION_TAG = "greedy.promotion"
-MAX_DRIFTED = 100  # the decision is kept in a tag, and those are limited in size
+ERRORS = ("cv_error", "cv_rmse", "test_error", "test_rmse")
+# The decision is kept in a tag, and those are limited in size.
+MAX_REASON = 1000
+MAX_DRIFTED = 50
 
 
 class Decision(Stored, frozen=True):
@@ -81,20 +92,45 @@ def _against(
     parts: Parts,
     cross_validate: Callable[[Job], FoldsRecord],
 ) -> Decision:
+    store = services.store
     try:
-        holder = Entrant.open(services, champion)
+        holder = entrant(services, champion)
     except (InputError, ServiceError) as error:
         if error.__cause__:  # an outage decides nothing: the next run judges this version
             raise
-        return Decision(**asdict(refused(f"the champion can't be opened: {error}")), against=champion.uri)
-    contest = Contest(services.store, holder, Entrant.open(services, version), spec, parts, cross_validate)
-    return Decision(**asdict(contest.ruling()), against=champion.uri, drift=_drift(holder.model, contest.prepared))
+        return _decision(held_back(f"the champion can't be opened: {error}"), champion, version)
+    challenger = entrant(services, version)
+
+    def with_folds() -> Entrant | None:
+        job = None if parts.folds else own_folds_job(store, spec, parts)
+        if job is None:
+            return None
+        return replace(challenger, kept=evidence_of(store, parts.model_copy(update={"folds": cross_validate(job)})))
+
+    decision = _decision(rule(holder, challenger, with_folds), champion, version)
+    return decision.model_copy(update={"drift": _drift(holder.model, challenger.evidence)})
 
 
-def _drift(champion: Model, prepared: Prepared) -> list[dict[str, Any]]:
+def entrant(services: Services, version: Version) -> Entrant:
+    model = model_with_stored_codes(services.store, load_model(services, version))
+    rows = trained_rows(services, version)
+    spent = spent_labels(services, version) or SpentLabels(rows)  # with no record, any row may have had a label
+    metrics = json.loads(version.tags["greedy.metrics"])
+    error = next((metrics[name] for name in ERRORS if name in metrics), None)
+    return Entrant(model, rows, spent, kept_evidence(services.store, version), error)
+
+
+def _decision(ruling: Ruling, champion: Version, version: Version) -> Decision:
+    overrule = "" if ruling.promoted else f". To use it anyway, run `greedy promote {version.name}/{version.number}`"
+    ruling = replace(ruling, reason=ruling.reason[:MAX_REASON] + overrule)
+    return Decision(**asdict(ruling), against=champion.uri)
+
+
+def _drift(champion: Model, evidence: Evidence) -> list[dict[str, Any]]:
+    sample = evidence.samples[0]
     drift = Drift(champion.preprocessor)
     try:
-        drift.add(prepared.sample())
+        drift.add(take(sample.raw, np.flatnonzero(sample.typical)))
     except InputError:  # other columns, which the decision itself reports
         return []
     return drift.report()[:MAX_DRIFTED]

@@ -1,6 +1,7 @@
 """Registering a model once, with all that later runs and predictions need to know of it."""
 
 import json
+from dataclasses import replace
 from importlib.metadata import version as release
 from pathlib import Path
 
@@ -25,6 +26,7 @@ from greedy_infra.tracking import Run
 
 from .assemble import assemble
 from .data import open_prepared
+from .evidence import EVIDENCE_TAG, evidence_of, has_evidence, keep_evidence
 from .records import Parts, ReportRecord
 from .registered import FILES_TAG, SPENT_LABELS, TRAINED_ROWS, load_model, spent_labels, trained_rows
 from .scores import honest_scores, out_of_fold_table
@@ -44,8 +46,10 @@ def register(
         model.save(scratch / "model")
         identity = _identity(scratch / "model", spec, parts)
         version = registry.find(spec.name, identity)
+        if version and not has_evidence(store, version):
+            registry.tag(version, EVIDENCE_TAG, _record_evidence(services, spec, parts, base))
         if version and _opens(services, version):
-            return version
+            return registry.resolve(version.uri)
 
         _record_rows(services, model, open_prepared(store, parts.data), base, scratch / "artifacts")
         _record_scores(store, parts, model, scratch)
@@ -54,12 +58,14 @@ def register(
         owner = Run(services.tracker, version.run_id if version else run_id)
         _upload(model, scratch, open_prepared(store, parts.data), owner)
 
+    tags = {FILES_TAG: files}
+    if not version:
+        tags |= _lineage(store, parts, report, base) | {EVIDENCE_TAG: _record_evidence(services, spec, parts, base)}
     with registry.changing(spec.name):
         if version:
             registry.tag(version, FILES_TAG, files)
             return registry.resolve(version.uri)
         _stop_if_cancelled()
-        tags = _lineage(store, parts, report, base) | {FILES_TAG: files}
         return registry.add(spec.name, identity, Run(services.tracker, run_id), tags)
 
 
@@ -77,6 +83,15 @@ def _record_scores(store: Store, parts: Parts, model: Model, scratch: Path) -> N
     if parts.folds:
         table = out_of_fold_table(store, parts.folds, open_prepared(store, parts.data))
         table.to_parquet(scratch / "artifacts" / OUT_OF_FOLD)
+
+
+def _record_evidence(services: Services, spec: Spec, parts: Parts, base: str | None) -> str:
+    evidence = evidence_of(services.store, parts)
+    if base and not spec.warm_start:  # its layers are the base's, and so are the rows that trained them
+        evidence = replace(
+            evidence, rows=max(evidence.rows, len(trained_rows(services, services.registry.resolve(base))))
+        )
+    return keep_evidence(services.store, evidence)
 
 
 def _record_rows(services: Services, model: Model, prepared: Prepared, base: str | None, folder: Path) -> None:

@@ -73,7 +73,7 @@ def starting_point(services: Services, spec: Spec) -> Start:
         data = prepare_data(store, spec, champion.preprocessor)
     except InputError as error:
         return cold(f"the champion's preprocessing can't read the data ({str(error).splitlines()[0]})")
-    if added := champion.preprocessor.unknown_columns(open_prepared(store, data).sample()):
+    if added := champion.preprocessor.unknown_columns(open_prepared(store, data).sample().raw):
         return cold(f"the champion doesn't know the column {listed(added)}")
 
     start = _start(store, spec, data)

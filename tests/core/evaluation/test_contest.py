@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
+from greedy_core.evaluation.contest import doubtful_labels, head_to_head, learned_nothing
 from scipy import stats
 
-from greedy_core.evaluation.contest import doubtful_labels, head_to_head, learned_nothing
 from greedy_core.evaluation.scored import Scored
 
 

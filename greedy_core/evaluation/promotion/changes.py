@@ -1,0 +1,170 @@
+"""Changes to the data that hold a challenger back, whatever it scores. Each check gives its cause, or None."""
+
+import numpy as np
+import torch
+
+from ...datasets.leaks import explained_share
+from ...readers.hashes import array_hashes
+from ...readers.raw import find_all, listed
+from ..labelling import narrowed
+from .entrant import Entrant
+from .matching import FEWEST_MOVED, MOVED, NONE, Matching
+
+MOSTLY = 0.5
+CORRECTIONS = 0.15  # of the labels; more than this are not a few
+SHARED_LABELS = 0.25  # of the champion's; fewer may be other rows that happen to be alike
+RARE_CLASS = 0.02  # of the labels; such a class may drop out of a rolling window
+REPLACED = 0.25  # the share of the champion's rows that must have gone before their replacements are looked at
+COMPARED_ROWS = range(20, 401)  # on each side
+UNLIKE = 0.98  # the AUC with which a forest tells new rows from old
+RECOGNISED = 0.2  # of the labels of a champion that kept no evidence
+
+
+def missing_column(champion: Entrant, challenger: Entrant) -> str | None:
+    names = champion.columns_missing_from(challenger.evidence.samples[0].raw)
+    return f"the data no longer has the column {listed(names, 5)}, which the champion reads" if names else None
+
+
+def rows_gone(champion: Entrant, challenger: Entrant) -> str | None:
+    kept = champion.kept
+    counts = {"rows": (kept.rows if kept else len(champion.trained_on), challenger.evidence.rows)}
+    if champion.model.predicts:
+        counts["labels"] = (kept.labelled if kept else len(champion.spent.rows), challenger.evidence.labelled)
+    for noun, (before, after) in counts.items():
+        if after < MOSTLY * before:
+            return f"most of the {noun} have gone: it trained on {after:,}, and the champion on {before:,}"
+    return None
+
+
+def classes_gone(champion: Entrant, challenger: Entrant) -> str | None:
+    if not champion.target.classes:
+        return None
+    is_gone = challenger.places_of(champion) < 0
+    if champion.kept:
+        labels = champion.kept.labels[champion.kept.is_labelled].astype(int)
+        counts = np.bincount(labels, minlength=len(is_gone))
+        is_gone &= counts >= max(FEWEST_MOVED, RARE_CLASS * len(labels))
+    names = [champion.target.classes[place] for place in np.flatnonzero(is_gone)]
+    return f"no row is labelled {listed(names, 5)} any more, and the champion predicts that" if names else None
+
+
+def labels_rewritten(matching: Matching) -> str | None:
+    champion = matching.champion
+    old_rows, new_rows = matching.pairs
+    old = champion.evidence.labels[old_rows]
+    new = champion.labels_of(matching.challenger)[new_rows]
+    in_both = ~np.isnan(old) & ~np.isnan(new)
+    if in_both.sum() < SHARED_LABELS * champion.evidence.is_labelled.sum():
+        return None
+    old = old[in_both]
+    new = new[in_both]
+
+    # A class that is new may take rows from the others. Values are standardised.
+    changed = (old != new) & (new >= 0) if champion.target.classes else np.abs(new - old) > MOVED / 2
+    if changed.sum() >= FEWEST_MOVED and changed.mean() > CORRECTIONS:
+        return f"the labels of {changed.mean():.0%} of the rows that the champion knew have been rewritten"
+    for place, name in enumerate(champion.target.classes):
+        of_class = changed[old == place]
+        if of_class.sum() >= FEWEST_MOVED and of_class.mean() > MOSTLY:
+            return f'{of_class.mean():.0%} of the rows that the champion knew as "{name}" now have another label'
+    return None
+
+
+def cells_rewritten(matching: Matching) -> str | None:
+    for is_old, is_new in _labelled_and_not(matching):
+        old_rows, new_rows = _pairs_among(matching, is_old, is_new)
+        columns = matching.rewritten(old_rows, new_rows)
+        if columns and not matching.are_other_rows(columns):
+            share = max(columns.values())
+            return (
+                f"the column {listed(columns, 5)} has been rewritten in {share:.0%} of the rows that the champion knew"
+            )
+    return None
+
+
+def rows_replaced(matching: Matching) -> str | None:
+    """Photos, clips, texts and arrays have no columns to check, so a forest is asked whether new ones are like the old.
+
+    In a table or a sequence, a date or a new person would tell them apart.
+    """
+    model = matching.champion.model
+    layout = model.preprocessor.layout
+    if model.preprocessor.columns and layout.width > sum(layout.texts):
+        return None
+    for is_old, is_new in _labelled_and_not(matching):
+        has_gone = matching.new_of_old[is_old] == NONE
+        old = matching.old[is_old]
+        new = matching.new[is_new & (matching.old_of_new == NONE)]
+        if min(len(old), len(new)) >= COMPARED_ROWS[0] and has_gone.mean() > REPLACED:
+            auc = _told_apart(matching.champion, old, new)
+            if auc > UNLIKE:
+                return (
+                    f"{has_gone.mean():.0%} of some rows that the champion knew have gone, and those in their place "
+                    f"are unlike them: a forest tells the two apart with an AUC of {auc:.3f}"
+                )
+    return None
+
+
+def rows_unrecognised(champion: Entrant, challenger: Entrant) -> str | None:
+    """For a champion that kept no evidence, of whose rows only hashes are left."""
+    evidence = challenger.evidence
+    known, found = champion.trained_on, evidence.hashes
+    if champion.spent.features is not None:  # an id stays when its row is rewritten
+        known, found = champion.spent.features, array_hashes(champion.features(evidence))
+    most = min(len(np.unique(known)), len(evidence.samples[0]) * len(known) / evidence.rows)
+    if len(np.intersect1d(known, found)) >= RECOGNISED * most:
+        return None
+    return "the champion's rows have gone or been rewritten, and the store no longer has them to tell which"
+
+
+def telling_columns(champion: Entrant, challenger: Entrant) -> dict[str, float]:
+    """The columns that are new, each with the share of the target that it explains by itself."""
+    coding = challenger.model.preprocessor.coding
+    if coding.kind != "table":
+        return {}
+    known = find_all(champion.model.preprocessor.columns, challenger.model.preprocessor.columns)
+    placed = zip(coding.columns, coding.positions, strict=True)
+    new = {column.name: positions for column, positions in placed if column.name not in known}
+    if not new:
+        return {}
+    rows = np.random.default_rng(0).permutation(np.flatnonzero(challenger.evidence.is_labelled))
+    features = challenger.features(challenger.evidence)[rows]
+    labels = challenger.evidence.labels[rows]
+    classes = len(challenger.target.classes)
+    shares = {name: explained_share(features[:, positions], labels, classes) for name, positions in new.items()}
+    # A class may be spread over several columns, as a flag in each.
+    together = explained_share(features[:, np.concatenate(list(new.values()))], labels, classes)
+    return dict.fromkeys(new, together) if together > max(shares.values()) + 0.1 else shares
+
+
+def _labelled_and_not(matching: Matching) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Masks of old and new rows. The few labelled ones are checked apart, since they are easily lost among the rest."""
+    old = matching.champion.evidence.is_labelled
+    new = matching.challenger.evidence.is_labelled
+    return [(old, new), (~old, ~new)]
+
+
+def _pairs_among(matching: Matching, is_old: np.ndarray, is_new: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A fair sample of those old rows that are still there, and the new rows that they have become."""
+    same = np.flatnonzero(is_old & (matching.new_of_old != NONE))
+    lost = np.flatnonzero(is_old & (matching.new_of_old == NONE))
+    unknown = np.flatnonzero(is_new & (matching.old_of_new == NONE))
+    old_copies, new_copies, share = matching.near_copies(lost, unknown)
+    if share:  # only some near copies were looked for, so the other rows are thinned as much
+        thinning = len(old_copies) / (share * len(lost))
+        same = np.random.default_rng(0).permutation(same)[: round(thinning * len(same))]
+    return np.concatenate([same, old_copies]), np.concatenate([matching.new_of_old[same], new_copies])
+
+
+@torch.no_grad()
+def _told_apart(champion: Entrant, old: np.ndarray, new: np.ndarray) -> float:
+    """The out-of-bag AUC of a forest that tells the champion's codes of the new rows from those of the old."""
+    from sklearn.ensemble import RandomForestClassifier
+    from sklearn.metrics import roc_auc_score
+
+    random = np.random.default_rng(0)
+    sides = [torch.from_numpy(random.permutation(side)[: COMPARED_ROWS[-1]]) for side in (old, new)]
+    codes = narrowed(champion.model.network.encode(torch.cat(sides)).float()).numpy()
+    is_new = np.arange(len(codes)) >= len(sides[0])
+    forest = RandomForestClassifier(oob_score=True, random_state=0).fit(codes, is_new)
+    return float(roc_auc_score(is_new, forest.oob_decision_function_[:, 1]))

@@ -1,0 +1,143 @@
+"""A champion or a challenger, and what it makes of either one's rows.
+
+Each has its own preprocessing and its own order of the classes, so rows and labels pass between them as written.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+import torch
+
+from ...datasets.spent import SpentLabels
+from ...datasets.target import Target
+from ...model import Model
+from ...readers.hashes import array_hashes
+from ...readers.notes import Notes
+from ...readers.raw import Raw, find_all, take
+from ..scored import Scored
+from .evidence import Evidence
+
+MOST_SCORED = 5000  # more would hardly move a ruling, and a row may take milliseconds
+
+
+@dataclass(frozen=True)
+class Entrant:
+    """A model, and what it has seen."""
+
+    model: Model
+    trained_on: np.ndarray  # the hashes of all the rows
+    spent: SpentLabels  # and of those whose labels it learned from
+    kept: Evidence | None  # None for a version whose evidence has been lost
+    error: float | None  # as its own run reported it
+
+    @property
+    def evidence(self) -> Evidence:
+        assert self.kept is not None
+        return self.kept
+
+    @property
+    def target(self) -> Target:
+        assert self.model.target is not None
+        return self.model.target
+
+    @cached_property
+    def scored_rows(self) -> np.ndarray:
+        """The rows of its evidence that score it."""
+        rows = np.flatnonzero(self.evidence.is_scored)
+        return rows[:: max(1, -(-len(rows) // MOST_SCORED))]
+
+    @cached_property
+    def scores(self) -> Scored:
+        """Its predictions for those rows, none of which learned from the row's label."""
+        return self.beside_labels(self.honest_outputs(self.scored_rows), self.scored_rows)
+
+    def honest_outputs(self, rows: np.ndarray) -> np.ndarray:
+        """For scored rows of its own evidence: their folds' predictions, or else the model's."""
+        outputs = self._in_units(self.evidence.out_of_fold[rows])
+        is_test = self.evidence.is_test[rows]
+        outputs[is_test] = self.outputs(self.evidence, rows[is_test])
+        return outputs
+
+    def beside_labels(self, outputs: np.ndarray, rows: np.ndarray) -> Scored:
+        """Any model's outputs for these rows of its evidence, with the classes in its own order."""
+        labels = self.evidence.labels[rows]
+        truth = labels.astype(int) if self.target.classes else self._in_units(labels)
+        return Scored(outputs, truth, self.evidence.groups[rows])
+
+    def outputs(self, evidence: Evidence, rows: np.ndarray) -> np.ndarray:
+        """Its probabilities, or values in the user's units, for these rows of anyone's evidence."""
+        names = [f"p_{name}" for name in self.target.classes] or ["prediction"]
+        outputs = np.empty((len(rows), len(names)))
+        first = 0
+        for sample in evidence.samples:
+            inside = (rows >= first) & (rows < first + len(sample))
+            wanted = rows[inside] - first
+            first += len(sample)
+            if not len(wanted):
+                continue
+            raw = self.readable(sample.raw)
+            if self.model.preprocessor.sequence:  # a reading needs its neighbours
+                answers = self.model.predict(raw, notes=Notes()).iloc[wanted]
+            else:
+                answers = self.model.predict(take(raw, wanted), notes=Notes())
+            outputs[inside] = answers[names].to_numpy(float)
+        return outputs
+
+    def features(self, evidence: Evidence) -> np.ndarray:
+        """The rows of anyone's evidence, as its preprocessing has them. Those of a sequence are single readings."""
+        own_features = self.model.preprocessor.own_features
+        return np.concatenate([own_features(self.readable(sample.raw)) for sample in evidence.samples])
+
+    def readable(self, raw: Raw) -> Raw:
+        """The rows, with gaps for any of its columns that they lack."""
+        if not isinstance(raw, pd.DataFrame):
+            return raw
+        return raw.reindex(columns=[*raw.columns, *self.columns_missing_from(raw)])
+
+    def columns_missing_from(self, raw: Raw) -> list[str]:
+        columns = self.model.preprocessor.columns
+        found = find_all(raw.columns, columns) if columns else {}
+        return [name for name in columns if name not in found]
+
+    def learned_from(self, evidence: Evidence) -> np.ndarray:
+        """A mask of the rows of another's evidence whose labels trained it, as far as their hashes show."""
+        by_id = self.model.preprocessor.id is not None
+        features = array_hashes(self.features(evidence)) if by_id else None
+        return self.spent.among(evidence.hashes, features, Notes())
+
+    def labels_of(self, other: "Entrant") -> np.ndarray:
+        """The labels of the other's evidence, as its own target encodes them. A class that it lacks is −1."""
+        labels = other.evidence.labels
+        if not self.target.classes:
+            return (other._in_units(labels) - self.target.mean) / self.target.scale
+        places = self.places_of(other)
+        return np.where(np.isnan(labels), np.nan, places[np.nan_to_num(labels).astype(int)])
+
+    def places_of(self, other: "Entrant") -> np.ndarray:
+        """Where each of the other's classes is among its own, or −1."""
+        names = pd.Series(map(str, other.target.classes))
+        return self.target.encode(names, strict=False).values.long().numpy()
+
+    def in_own_order(self, outputs: np.ndarray, other: "Entrant", left_out: np.ndarray | None = None) -> np.ndarray:
+        """The other's outputs, with its classes first and in its order. Those of `left_out` get no chance."""
+        if not self.target.classes:
+            return outputs
+        places = self.places_of(other)
+        is_shared = places >= 0
+        shared = np.zeros((len(outputs), len(self.target.classes)))
+        shared[:, places[is_shared]] = outputs[:, is_shared]
+        is_extra = ~is_shared if left_out is None else ~is_shared & ~left_out
+        return np.hstack([shared, outputs[:, is_extra]])
+
+    @torch.no_grad()
+    def rebuilt(self, raw: Raw) -> Raw:
+        """Its reconstruction of the rows, in their own columns and units."""
+        preprocessor = self.model.preprocessor
+        features = torch.tensor(preprocessor.transform(self.readable(raw)))
+        return preprocessor.inverse(self.model.network.reconstruct(features).numpy())
+
+    def _in_units(self, values: np.ndarray) -> np.ndarray:
+        values = values.astype(float)
+        return values if self.target.classes else values * self.target.scale + self.target.mean

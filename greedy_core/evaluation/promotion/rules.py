@@ -1,0 +1,97 @@
+"""Rulings on scores. New data is presumed better, unless a challenger is clearly and materially worse."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..scored import CLEAR, CLEAR_OUT_OF_FOLD, Scored, is_clearly_larger, is_clearly_positive
+
+FEWEST_ROWS = 10  # fewer can hardly show that anything is worse
+# Two models of equally good data differ by about this much, so a loss within it is no reason to keep the older one.
+ERROR_MARGIN = 0.08  # as a share of √(error × (1 − error)): 1 point at an error of 1.5%, and 3 points at 17%
+RMSE_MARGIN = 0.1
+RECONSTRUCTION_MARGIN = 0.3
+
+
+@dataclass(frozen=True)
+class Ruling:
+    """Whether the challenger is promoted, and why. The figures are those that were compared, if any were."""
+
+    promoted: bool
+    reason: str
+    metric: str | None = None
+    champion: float | None = None
+    challenger: float | None = None
+    rows: int = 0
+
+    def held_back(self, cause: str, advice: str = "") -> "Ruling":
+        """The same figures, for a challenger that is held back by something else."""
+        return replace(self, promoted=False, reason=held_back(cause, advice).reason)
+
+
+def held_back(cause: str, advice: str = "") -> Ruling:
+    return Ruling(promoted=False, reason=". ".join(filter(None, [cause, advice])))
+
+
+def learned_nothing(challenger: Scored, *, out_of_fold: bool) -> str | None:
+    """The cause, if the challenger doesn't clearly beat a constant guess."""
+    if challenger.beats_a_constant_guess(CLEAR_OUT_OF_FOLD if out_of_fold else CLEAR):
+        return None
+    rows = "cross-validated rows" if out_of_fold else "test rows"
+    return f"it doesn't clearly beat a constant guess on {len(challenger):,} {rows}"
+
+
+def doubtful_labels(champion: Scored, challenger: Scored, older: Scored) -> str | None:
+    """The cause, if the new labels seem unrelated to their rows.
+
+    The first two are scored on the new labels, and `older` is the champion on the others. Rows that were labelled
+    because the champion was in doubt are hard to predict too, but its mistakes on those are no surprise.
+    """
+    if min(len(champion), len(older)) < FEWEST_ROWS or len(np.unique(challenger.truth)) < 2:
+        return None
+    if champion.beats_a_constant_guess() or challenger.beats_a_constant_guess():
+        return None
+    if not is_clearly_larger(champion.surprises, older.surprises):
+        return None
+    return (
+        f"on the {len(champion):,} labels that are new since the champion, neither model clearly beats a constant "
+        f"guess, and the champion's {champion.metric} is {champion.error:.4g} where {older.error:.4g} is usual"
+    )
+
+
+def margin(metric: str, error: float) -> float:
+    """How far a challenger's figure may lie above this one before that matters."""
+    if metric == "rmse":
+        return RMSE_MARGIN * error
+    if metric == "reconstruction_error":
+        return RECONSTRUCTION_MARGIN * error
+    spread = max(error * (1 - error), 0.01) ** 0.5
+    return ERROR_MARGIN * spread * (2 if metric == "balanced_error" else 1)  # a rare class's few rows swing it
+
+
+def head_to_head(champion: Scored, challenger: Scored, rows: str, *, strict: bool = False) -> Ruling:
+    """Compare the two on the same rows, which `rows` names. With `strict`, any loss beyond noise counts."""
+    change = challenger.losses - champion.losses
+    groups = champion.groups
+    ruling = compared(champion.metric, champion.error, challenger.error, change, groups, rows, strict=strict)
+    if not (ruling.promoted and champion.has_classes):
+        return ruling
+    figures = (champion.balanced_error, challenger.balanced_error)
+    balanced = compared("balanced_error", *figures, change * champion.balance, groups, rows, strict=strict)
+    return ruling if balanced.promoted else balanced
+
+
+def compared(
+    metric: str, old: float, new: float, change: np.ndarray, groups: np.ndarray | None, rows: str, *, strict: bool
+) -> Ruling:
+    """The ruling on two figures. `change` is each row's loss under the challenger, less that under the champion."""
+    figures = f"its {metric} is {new:.4g} against the champion's {old:.4g}, on {len(change):,} {rows}"
+    ruling = Ruling(
+        True, f"it is not clearly worse, and newer is presumed better: {figures}", metric, old, new, len(change)
+    )
+    if is_clearly_positive(-change, groups):
+        return replace(ruling, reason=f"it is better beyond noise: {figures}")
+    matters = strict or new > old + margin(metric, old)
+    if matters and is_clearly_positive(change, groups):
+        return ruling.held_back(f"it is worse beyond noise: {figures}", "Check what changed in the data or the spec")
+    return ruling
