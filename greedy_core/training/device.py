@@ -2,6 +2,8 @@
 
 import os
 import re
+import shutil
+import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -15,12 +17,13 @@ CPU = torch.device("cpu")
 def choose_device(card: int | None = None) -> torch.device:
     """The device that GREEDY_DEVICE names: by default a GPU if there is one, and else the CPU.
 
+    A GPU that is there but can't be used is an error, since the CPU would take many times as long without a word.
     `card` overrides the GPU's number, for a process that has been given a card of its own.
     """
     wanted = os.environ.get("GREEDY_DEVICE") or "auto"
     if not re.fullmatch(r"auto|cpu|cuda(:(0|[1-9][0-9]?))?", wanted):
         raise InputError(f"GREEDY_DEVICE is {wanted!r}, which is no device.\nSet it to auto, cpu, cuda or cuda:N.")
-    if wanted == "cpu" or (wanted == "auto" and not torch.cuda.is_available()):
+    if wanted == "cpu" or (wanted == "auto" and not _has_gpu()):
         return CPU
 
     device = torch.device("cuda" if wanted == "auto" else wanted)
@@ -32,9 +35,22 @@ def choose_device(card: int | None = None) -> torch.device:
         cause = str(error).partition("\n")[0]
         raise InputError(
             f"GREEDY_DEVICE is {wanted}, and PyTorch {torch.__version__} can't use the GPU {device}: {cause}\n"
-            "Name a free GPU that this build of PyTorch and the driver support, or set GREEDY_DEVICE to cpu."
+            "Name a free GPU, with a driver and a build of PyTorch that suit it (CUDA 13 needs driver 580 or later). "
+            "Or set GREEDY_DEVICE to cpu."
         ) from None
     return device
+
+
+def _has_gpu() -> bool:
+    """Say whether this process has been given a GPU, whether or not PyTorch can use it."""
+    if torch.cuda.is_available() or torch.cuda.device_count():  # it counts the cards of a driver that is too old
+        return True
+    hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
+    if hidden or not shutil.which("nvidia-smi"):
+        return False
+    # A build without CUDA counts no card. Nor does any build between an upgrade of the driver and the next restart.
+    listing = subprocess.run(["nvidia-smi", "--list-gpus"], capture_output=True, text=True).stdout
+    return listing.startswith("GPU ") or "version mismatch" in listing
 
 
 @contextmanager

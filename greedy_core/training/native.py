@@ -55,7 +55,7 @@ def choose_kernels(device: torch.device, *, weights: int, batch_size: int, steps
 def has_bf16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device) >= (8, 0)  # older cards only emulate it
-    return torch.cpu._is_avx512_bf16_supported()
+    return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
 @cache
