@@ -29,6 +29,13 @@ x-worker: &worker
     GREEDY_ALLOWED_DATA: ${GREEDY_ALLOWED_DATA:-s3://greedy}
     GREEDY_ALLOWED_MODELS: ${GREEDY_ALLOWED_MODELS:-}
     GREEDY_CPU_RUNS: ${GREEDY_CPU_RUNS:-4}
+    # Each of these is passed on if the shell or .env sets it.
+    GREEDY_CHECKPOINT_SECONDS:
+    GREEDY_CUDA_GRAPHS:
+    GREEDY_RETRY_SECONDS:
+    HF_ENDPOINT:
+    HF_HUB_OFFLINE:
+    HF_TOKEN:
   depends_on:
     prefect: {condition: service_healthy}
     mlflow: {condition: service_healthy}

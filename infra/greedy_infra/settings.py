@@ -10,7 +10,7 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 from greedy_core.errors import InputError
 
 # A project's .env may hold anything; only these are ours to export.
-_PREFIXES = ("GREEDY_", "PREFECT_", "MLFLOW_", "AWS_")
+_PREFIXES = ("GREEDY_", "PREFECT_", "MLFLOW_", "AWS_", "HF_")
 
 _LIBRARY_DEFAULTS = {
     "DO_NOT_TRACK": "1",
@@ -70,7 +70,7 @@ class Settings(BaseSettings):
 
 
 def load_settings() -> Settings:
-    """The settings in force. `.env` is exported first, so that boto3, Prefect and MLflow see it too."""
+    """The settings in force. `.env` is exported first, so that boto3, Prefect, MLflow and the hub see it too."""
     written = dotenv_values(".env", encoding="utf-8-sig")
     ours = {name: value for name, value in written.items() if value and name.startswith(_PREFIXES)}
     for name, value in (_LIBRARY_DEFAULTS | ours).items():

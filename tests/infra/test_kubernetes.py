@@ -64,6 +64,8 @@ def test_the_job_asks_for_a_gpu_and_takes_no_address_or_password_from_the_worker
     assert "PREFECT_API_URL" not in environment
     assert prefect_server.password not in json.dumps(pod)
     assert environment["PREFECT_FLOWS_HEARTBEAT_FREQUENCY"] == "30"
+    assert container["envFrom"] == [{"secretRef": {"name": "greedy"}}]  # all of it, and so HF_TOKEN too
+    assert "PREFECT__FLOW_RUN_ID" in environment  # by which the list of allowed data knows that it is on a worker
     (volume,) = container["volumeMounts"]
     for name in ("GREEDY_HOME", "PREFECT_HOME", "HOME"):
         assert Path(environment[name]).is_relative_to(volume["mountPath"])

@@ -1,8 +1,10 @@
 import json
 import os
+import re
 import socket
 import stat
 import subprocess
+import tomllib
 
 import httpx
 import pytest
@@ -37,6 +39,26 @@ def test_compose_runs_the_procfile_on_loopback_with_or_without_a_gpu(tmp_path):
     assert worker["environment"]["GREEDY_DEVICE"] == "cpu"
     assert "AWS_SECRET_ACCESS_KEY" in worker["environment"]
     assert "GREEDY_POSTGRES_PASSWORD" not in worker["environment"]
+
+
+def test_the_image_has_every_extra_that_a_job_may_need():
+    extras = tomllib.loads((INFRA.parent / "pyproject.toml").read_text())["project"]["optional-dependencies"]
+    installed = re.search(r'pip install .*"\.\[(.*)\]"', (INFRA / "Dockerfile").read_text())[1]
+    assert set(installed.split(",")) == set(extras) - {"bench", "dev"}
+
+
+def test_compose_passes_a_jobs_settings_to_the_workers_alone(tmp_path, monkeypatch):
+    settings = {"HF_TOKEN": "token", "HF_ENDPOINT": "https://hub.example", "GREEDY_RETRY_SECONDS": "7"}
+    for name, value in settings.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.delenv("HF_HUB_OFFLINE", raising=False)
+
+    services = compose(tmp_path, "infra/compose.no-gpu.yml")
+
+    for worker in ("cpu-worker", "gpu-worker"):
+        assert services[worker]["environment"].items() >= settings.items()
+        assert services[worker]["environment"].get("HF_HUB_OFFLINE") is None  # an empty value would be a setting
+    assert "HF_TOKEN" not in services["prefect"]["environment"] | services["mlflow"]["environment"]
 
 
 @pytest.mark.slow
