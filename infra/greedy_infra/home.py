@@ -6,18 +6,16 @@ MLflow records where each run's files are as an absolute path. So after a move t
 import atexit
 import os
 import shutil
-import sqlite3
 import tempfile
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, nullcontext
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
-from filelock import FileLock
-
+from .databases import MLFLOW, connect, copy_database, has_table, is_current, make_current
 from .disk import can_write, check_database, check_writable, explaining_damage, explaining_disk_faults
 from .retry import ServiceError
 
@@ -31,10 +29,7 @@ _PLACES = (
     ("tags", "value", "key LIKE 'greedy.%'"),
     ("model_version_tags", "value", "key LIKE 'greedy.%'"),
 )
-_DAMAGE_FIX = (
-    "Restore it from a backup. Or remove it and run your specs again: "
-    "their layers are reused, but the versions and their history start afresh."
-)
+_DAMAGE_FIX = f"Restore it from a backup. Or {MLFLOW.last_resort}"
 
 
 class HomeDatabase:
@@ -45,7 +40,7 @@ class HomeDatabase:
 
     def is_named_by(self, uri: str) -> bool:
         """Whether a tracking URI is this database, however the path in it is spelled."""
-        return uri.startswith("sqlite:///") and Path(uri.removeprefix("sqlite:///")).resolve() == self.file.resolve()
+        return sqlite_file(uri) == self.file.resolve()
 
     @property
     def writable(self) -> bool:
@@ -54,20 +49,21 @@ class HomeDatabase:
     def check_writable(self) -> None:
         check_writable(self.home, self.file)
 
-    @contextmanager
-    def opening(self) -> Iterator[Path]:
-        """Yield the database to open, in which every path leads into this home."""
-        # Two processes that first open one SQLite file race in its migration.
-        lock = FileLock(self.home / "mlflow.lock") if self.writable else nullcontext()
-        with self.explaining_faults(), lock:
-            yield self._prepare()
+    def for_mlflow(self) -> Path:
+        """The database for MLflow to open: its schema is the installed release's, and its paths lead into this home."""
+        with self.explaining_faults():
+            file = self._prepare()
+            if not self.writable and not is_current(MLFLOW, file):
+                file = self._temporary_copy
+            make_current(MLFLOW, file, shown_as=self.file)
+            return file
 
     def query(self, statement: str, *parameters: str) -> list[Any]:
         """The rows that a SELECT finds. There are none in a database that MLflow has yet to make."""
         if not self.file.exists():
             return []
-        with self.opening() as file, closing(sqlite3.connect(file, timeout=60)) as database:
-            if not _has_table(database, "registered_model_aliases"):  # the youngest of those that we read
+        with self.explaining_faults(), connect(self._prepare()) as database:
+            if not has_table(database, "registered_model_aliases"):  # the youngest of those that we read
                 return []
             return database.execute(statement, parameters).fetchall()
 
@@ -95,8 +91,8 @@ class HomeDatabase:
 
     def _former_homes(self) -> set[Path]:
         """The other homes that experiments were made in. Each keeps its files in HOME/mlflow/NAME."""
-        with closing(sqlite3.connect(self.file, timeout=60)) as database:
-            if not _has_table(database, "experiments"):
+        with connect(self.file) as database:
+            if not has_table(database, "experiments"):
                 return set()
             locations = database.execute("SELECT artifact_location FROM experiments").fetchall()
         folders = [local_path(location) for (location,) in locations if location.startswith("file:")]
@@ -105,7 +101,7 @@ class HomeDatabase:
 
     def _move_paths(self, file: Path, former: Path) -> None:
         """Point at this home wherever the database points at the former one, in one transaction."""
-        with closing(sqlite3.connect(file, timeout=60)) as database, database:
+        with connect(file) as database, database:
             database.create_function("moved", 1, lambda place: self._moved(place, former))
             for table, column, rows in _PLACES:
                 changed = f"{rows} AND {column} != moved({column})"
@@ -127,13 +123,13 @@ class HomeDatabase:
         folder = tempfile.mkdtemp(prefix="greedy-")
         atexit.register(shutil.rmtree, folder, ignore_errors=True)
         copy = Path(folder, self.file.name)
-        with closing(sqlite3.connect(self.file, timeout=60)) as source, closing(sqlite3.connect(copy)) as target:
-            source.backup(target)
+        copy_database(self.file, copy)
         return copy
 
 
-def _has_table(database: sqlite3.Connection, name: str) -> bool:
-    return database.execute("SELECT 1 FROM sqlite_master WHERE name = ?", [name]).fetchone() is not None
+def sqlite_file(uri: str) -> Path | None:
+    """The file that a tracking URI names, if it is a SQLite one."""
+    return Path(uri.removeprefix("sqlite:///")).resolve() if uri.startswith("sqlite:///") else None
 
 
 def local_path(place: str) -> Path:

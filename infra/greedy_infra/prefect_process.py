@@ -1,18 +1,17 @@
 """The process that `prefect_server` starts: it serves a home's database until it is idle, or the home is gone."""
 
-import asyncio
 import fcntl
 import gc
-import multiprocessing
 import os
 import socket
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TextIO
 
-from filelock import FileLock
+from .databases import PREFECT, make_current
 
 DATABASE = "prefect.db"
 SETTINGS = {
@@ -73,28 +72,16 @@ class _Lifetime:
 def _serve(listener: int, lifetime: _Lifetime) -> None:
     threading.Thread(target=lifetime.watch, daemon=True).start()
     gc.disable()  # what starting up makes is kept, so collecting would only walk it again and again
-    from prefect.server.database import provide_database_interface
-
-    from .prefect_database import create_database
-
     folder = Path(os.environ["PREFECT_HOME"])
     os.chdir(folder)  # the command's own folder may be removed, or unmounted, while this runs
     database = folder / DATABASE
-
-    def make_database() -> None:
-        for descriptor in (listener, lifetime.address_descriptor):  # or a server that was killed would seem alive
-            os.close(descriptor)
-        create_database(database)
-
-    with FileLock(folder / "migration.lock"):
-        maker = multiprocessing.get_context("fork").Process(target=make_database)
-        maker.start()  # on another core, while this process makes the app
+    with ThreadPoolExecutor(1) as meanwhile:
+        migration = meanwhile.submit(make_current, PREFECT, database)  # on another core, while this makes the app
         import uvicorn
         from prefect.server.api.server import create_app
 
         app = create_app(ephemeral=True)
-        maker.join()
-        asyncio.run(provide_database_interface().create_db())  # after an upgrade, this migrates
+        migration.result()
     lifetime.depend_on(database)
     gc.freeze()
     gc.enable()

@@ -22,6 +22,7 @@ import httpx
 from filelock import FileLock
 
 from . import prefect_process
+from .databases import PREFECT, make_current
 from .disk import check_database, explaining_disk_faults
 from .prefect_process import DATABASE, can_lock
 from .retry import ServiceError
@@ -77,6 +78,8 @@ class LocalServer:
                 # It speaks no TLS, so loading certificates would only take time.
                 httpx.get(f"{self.url}/health", timeout=300, trust_env=False, verify=False).raise_for_status()
         except httpx.HTTPError:
+            with explaining_disk_faults(self.folder):
+                make_current(PREFECT, self.folder / DATABASE)  # if that is what stopped it, this says why
             raise ServiceError(f"The local Prefect server didn't start.\nIts log is {self.log}.") from None
 
     def release(self) -> None:

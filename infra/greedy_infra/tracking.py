@@ -23,8 +23,9 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from filelock import FileLock
 
 from .aside import Aside
-from .disk import explaining_disk_faults
-from .home import HomeDatabase
+from .databases import MLFLOW, make_current
+from .disk import can_write, explaining_disk_faults
+from .home import HomeDatabase, sqlite_file
 from .keys import Folder
 from .retry import ServiceError, patiently
 from .settings import Settings
@@ -88,24 +89,32 @@ class Tracker:
         # It would print a traceback for each database error that it then raises.
         logging.getLogger("mlflow.store.db.utils").setLevel(logging.CRITICAL)
         try:
-            with self._opening() as uri:
+            uri = self.ready_uri()
+            with self._opening_alone():
                 return MlflowClient(uri, uri)
-        except MlflowException as error:  # such as a database that another release of MLflow wrote
+        except MlflowException as error:  # such as a shared database that another release of MLflow wrote
             raise ServiceError(f"MLflow can't be opened.\n{error.message}") from error
 
-    @contextmanager
-    def _opening(self) -> Iterator[str]:
-        """Yield the URI that MLflow's client is to open."""
-        if self.remote:
-            yield self.settings.tracking_uri
-            return
-        home = self.settings.folder()
+    def ready_uri(self) -> str:
+        """The URI that MLflow is to open. A SQLite file is first made, or upgraded to suit the installed release."""
+        uri = self.settings.tracking_uri
         if self.embedded:
-            with self.home.opening() as file:
-                yield f"sqlite:///{file}"
-        else:
-            with explaining_disk_faults(home), FileLock(home / "mlflow.lock"):  # first uses race in the migration
-                yield self.settings.tracking_uri
+            self.settings.folder()
+            return f"sqlite:///{self.home.for_mlflow()}"
+        file = sqlite_file(uri)
+        if file and "?" not in uri and can_write(file.parent) and can_write(file):
+            with explaining_disk_faults(file.parent):
+                make_current(MLFLOW, file)
+        return uri
+
+    @contextmanager
+    def _opening_alone(self) -> Iterator[None]:
+        """MLflow's first use of a database adds tables or rows to it, and two first uses would race."""
+        if self.remote or not self.home.writable:
+            yield
+            return
+        with self.home.explaining_faults(), FileLock(self.settings.folder() / "mlflow.lock"):
+            yield
 
     def check_writable(self) -> None:
         """Call this before a change: a read-only home may be open through a copy, where the change would be lost."""
@@ -262,7 +271,7 @@ class Run:
         """Log all that is in the folder as artifacts."""
         run_id = self.id
         place = str(folder.absolute())
-        self.tracker.call(lambda client: artifacts_of(client, run_id).log_artifacts(place))
+        self.tracker.call(lambda client: client.log_artifacts(run_id, place))
 
     def attach_files(self, files: Mapping[str, bytes]) -> None:
         with TemporaryDirectory() as folder:
@@ -309,7 +318,7 @@ def _escaped(name: str) -> str:
 
 
 def _import_mlflow(_: Tracker) -> None:
-    import_module("mlflow.store.tracking.sqlalchemy_store")
+    import_module("mlflow")
 
 
 def artifacts_of(client: "MlflowClient", run_id: str) -> "ArtifactRepository":

@@ -4,12 +4,9 @@ import os
 import shutil
 import signal
 import socket
-import sqlite3
 import stat
 import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 
 import httpx
 import pytest
@@ -97,20 +94,6 @@ def test_an_upgrade_gets_its_own_server(attach, tmp_path, monkeypatch):
     metadata.write_text("Name: prefect\nVersion: 99.0\n")
     monkeypatch.syspath_prepend(tmp_path / "libraries")
     assert attach().password != first.password
-
-
-@pytest.mark.slow
-def test_a_new_database_is_the_one_that_prefect_would_make(prefect_server, tmp_path):
-    def schema(folder):
-        with closing(sqlite3.connect(folder / "prefect.db")) as database:
-            statements = database.execute("SELECT name, sql FROM sqlite_master WHERE sql IS NOT NULL").fetchall()
-            pools = database.execute("SELECT name FROM work_pool WHERE name LIKE 'default%'").fetchall()
-        # A table's constraints come in any order.
-        return {name: sorted(line.strip(" \t,") for line in sql.splitlines()) for name, sql in statements}, pools
-
-    upgrade = [sys.executable, "-m", "prefect", "server", "database", "upgrade", "--yes"]
-    subprocess.run(upgrade, env=os.environ | {"PREFECT_HOME": str(tmp_path)}, check=True)
-    assert schema(prefect_server.folder) == schema(tmp_path)
 
 
 def test_a_proxy_is_kept_away_from_the_homes_server(services, monkeypatch):
