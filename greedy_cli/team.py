@@ -84,18 +84,18 @@ def cancel(flow_run_id: RunId, as_json: Json = False) -> None:
 
 @app.command()
 def ui(as_json: Json = False) -> None:
-    """Open Prefect and MLflow. The embedded ones are served until Ctrl-C."""
+    """Open Prefect and MLflow. The embedded ones are served, to you alone, until Ctrl-C."""
     from greedy_infra.dashboards import dashboards
     from greedy_infra.services import open_services
 
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # so that the servers are stopped too
-    with dashboards(open_services()) as (addresses, wait):
-        emit(addresses, as_json, print_fields)
+    with dashboards(open_services()) as pages:
+        emit(pages.addresses(), as_json, print_fields)
         sys.stdout.flush()
         if sys.stdout.isatty():
-            for address in addresses.values():
+            for address in pages.addresses_for_a_browser():
                 webbrowser.open(address)
-        wait()
+        pages.wait()
 
 
 @app.command()

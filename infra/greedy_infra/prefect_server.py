@@ -39,7 +39,7 @@ class LocalServer:
         self.process: subprocess.Popen[bytes] | None = None  # if it was we who started it
         with explaining_disk_faults(folder):
             self.log.touch()
-            check_database(folder / DATABASE, f"Remove the folder {folder}. It holds only the history of flow runs.")
+            _check_database(folder)
             address_path = folder / f"server-{_identity(folder)}.json"
             self._users = _open_private(address_path.with_suffix(".users"))
             fcntl.flock(self._users, fcntl.LOCK_SH)  # if the server is just stopping, this waits until it has
@@ -78,8 +78,7 @@ class LocalServer:
                 # It speaks no TLS, so loading certificates would only take time.
                 httpx.get(f"{self.url}/health", timeout=300, trust_env=False, verify=False).raise_for_status()
         except httpx.HTTPError:
-            with explaining_disk_faults(self.folder):
-                make_current(PREFECT, self.folder / DATABASE)  # if that is what stopped it, this says why
+            ready_database(self.folder)  # if that is what stopped it, this says why
             raise ServiceError(f"The local Prefect server didn't start.\nIts log is {self.log}.") from None
 
     def release(self) -> None:
@@ -99,6 +98,18 @@ def local_server(settings: Settings) -> LocalServer:
     if former:
         former.release()
     return server
+
+
+def ready_database(folder: Path) -> Path:
+    """Prefect's database in this folder, which is first made, or upgraded to suit the installed release."""
+    with explaining_disk_faults(folder):
+        _check_database(folder)
+        make_current(PREFECT, folder / DATABASE)
+    return folder / DATABASE
+
+
+def _check_database(folder: Path) -> None:
+    check_database(folder / DATABASE, f"Remove the folder {folder}. It holds only the history of flow runs.")
 
 
 def _identity(folder: Path) -> str:

@@ -102,10 +102,13 @@ class Tracker:
             self.settings.folder()
             return f"sqlite:///{self.home.for_mlflow()}"
         file = sqlite_file(uri)
-        if file and "?" not in uri and can_write(file.parent) and can_write(file):
+        if file is None or "?" in uri:  # with options, it may be no file at all
+            return uri
+        if can_write(file.parent) and can_write(file):
             with explaining_disk_faults(file.parent):
+                file.parent.mkdir(parents=True, exist_ok=True)
                 make_current(MLFLOW, file)
-        return uri
+        return f"sqlite:///{file}"
 
     @contextmanager
     def _opening_alone(self) -> Iterator[None]:
