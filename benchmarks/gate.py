@@ -2,9 +2,9 @@
 
 python benchmarks/gate.py TABLE.csv[:LABELS] … [--target label] [--seeds 0 1] [--champion-by CHECKOUT [--gc]]
 
-For each table, a champion is trained by the spec that `init` writes. Each week of `weeks.py` then challenges it, through
-`greedy run`. Even seeds give the rows ids, and odd ones none. A model's true error is measured on rows that no week has.
-With --champion-by, the champion is stored by the code in that checkout; --gc then evicts its data.
+For each table, a champion is trained by the spec that `init` writes. Each week of `weeks.py` then challenges it,
+through `greedy run`. Even seeds give the rows ids, and odd ones none. A model's true error is measured on rows that no
+week has. With --champion-by, the champion is stored by the code in that checkout; --gc then evicts its data.
 """
 
 import argparse

@@ -55,12 +55,14 @@ def to_label(
     model: str, data: Any, n: int = 50, output: str | os.PathLike[str] | None = None, *, labels: Any = None
 ) -> pd.DataFrame:
     """The `n` rows most worth labelling: `row`, the position in the data from 0, and then its columns or its file."""
-    from greedy_tasks.labelling import rows_to_label  # it draws pages, which is slow to import
+    from greedy_tasks.labelling import check_place, rows_to_label  # it draws pages, which is slow to import
 
+    if output is not None:
+        check_place(Path(output), data, labels)
     services = open_services()
     choice = rows_to_label(services, services.registry.resolve(model), data, labels, n)
     if output is not None:
-        choice.write(Path(output), data)
+        choice.write(Path(output))
     for note in choice.notes:
         log.info("%s", note)
     return choice.table

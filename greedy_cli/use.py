@@ -82,12 +82,13 @@ def to_label(
 ) -> None:
     """Write the rows that are most worth labelling, and for images and clips a page that shows them."""
     from greedy_infra.services import open_services
-    from greedy_tasks.labelling import rows_to_label
+    from greedy_tasks.labelling import check_place, rows_to_label
 
+    check_place(output, data, labels)
     services = open_services()
     version = services.registry.resolve(model)
     choice = rows_to_label(services, version, data, labels, n)
-    page = choice.write(output, data)
+    page = choice.write(output)
     result = {"model": version.uri, "rows": len(choice.table), "output": str(output), "page": page and str(page)}
     emit(result | {"notes": choice.notes}, as_json, _show_choice)
 
@@ -117,7 +118,7 @@ def _show_choice(result: dict[str, Any]) -> None:
     print(f"Wrote the {result['rows']:,} rows that {result['model']} most needs labels for to {result['output']}")
     if result["page"]:
         print(f"They are shown in {result['page']}")
-    print("Add their labels to the training data, and run the spec again. `row` is each one's position, from 0.")
+    print("Add a column `label` to it, name the file in data.labels, and run the spec again.")
     for note in result["notes"]:
         print(note)
 

@@ -14,6 +14,7 @@ from .config import Config
 from .datasets.spec import DataSpec
 from .document import Document, apply_overrides, check_size, read_document
 from .errors import InputError
+from .features.disturbances import Disturbances
 from .features.layout import Layout
 from .finetune import TunerSpec
 from .learners import LayerSpec
@@ -26,6 +27,7 @@ __all__ = ["Spec", "apply_overrides", "kinds", "load_spec", "parse_spec"]
 MAX_LAYERS = 16
 MAX_NAME = 64
 MAX_FAULTS_SHOWN = 5
+_LOCATIONS = ("train", "labels", "test", "test_labels")
 
 
 class Spec(Config):
@@ -49,6 +51,28 @@ class Spec(Config):
                 if layout.texts or any(isinstance(layer, EmbeddingSettings) for layer in self.layers):
                     raise InputError("disturbances: texts and published encoders take none. Remove that key.")
                 disturbances.check(layout)
+
+    def shared_disturbances(self, layout: Layout) -> Disturbances | None:
+        """The data's disturbances, or else the usual ones, if any layer or the fine-tuner would use them."""
+        if not any(map(self._shares_disturbances, (*self.layers, self.finetune))):
+            return None
+        return self.data.disturbances or Disturbances.usual(layout)
+
+    def with_shared_disturbances(self, disturbances: Disturbances) -> "Spec":
+        def changed(section: Any) -> Any:
+            shares_them = self._shares_disturbances(section)
+            return section.model_copy(update={"disturbances": disturbances}) if shares_them else section
+
+        return self.model_copy(update={"layers": tuple(map(changed, self.layers)), "finetune": changed(self.finetune)})
+
+    def _shares_disturbances(self, section: Any) -> bool:
+        """Whether the section uses disturbances, and names none of its own."""
+        if not hasattr(section, "disturbances"):
+            return False
+        if section.disturbances and "disturbances" in section.model_fields_set:
+            return False
+        is_layer = isinstance(section, LayerSettings)
+        return is_layer or self.data.disturbances is not None or any(layer.patch for layer in self.layers)
 
     @field_validator("name")
     @classmethod
@@ -192,6 +216,10 @@ def _describe(fault: ErrorDetails) -> str:
             return f"{place}: {reprlib.repr(given)} must be a mapping, as in {{key: value}}, that sets {keys}."
         case "value_error":
             return f"{place}: {str(fault['ctx']['error']).rstrip('.')}."
+        case "string_type" if isinstance(given, list) and place.removeprefix("data.") in _LOCATIONS:
+            return f"{place} takes no list. Name the files' folder, or a glob that fits them all, such as week-*.csv."
+        case "string_type" if isinstance(given, list | dict):
+            return f"{place}: {reprlib.repr(given)} should be one name."
         case "string_type":
             return f"{place}: {reprlib.repr(given)} should be text. Put it in quotes."
         case "less_than_equal":

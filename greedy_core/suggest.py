@@ -4,24 +4,33 @@ import json
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 import numpy as np
+import torch
 import yaml
 
+from .datasets import harm
 from .datasets.groups import read_groups
-from .datasets.rows import training_rows
+from .datasets.hidden_groups import hidden_group
+from .datasets.labels import Labels
+from .datasets.rows import Rows, training_rows
 from .datasets.spec import DataSpec
 from .datasets.target import Target
 from .errors import InputError
 from .features.disturbances import Disturbances
 from .features.layout import Layout
+from .features.preprocess import Preprocessor
 from .features.schema import looks_like_id, looks_like_text
 from .learners.autoencoder import GENTLE_START
 from .readers.cells import BadCell, Cells, label_cells
+from .readers.class_folders import folder_for_testing
+from .readers.files import data_files
+from .readers.notes import Notes
 from .readers.raw import find
+from .readers.reading import Reading
 from .spec import MAX_NAME, parse_spec
 
 SCARCE = 1_000  # labels: with fewer, and most rows unlabelled, a test score costs more than it tells
@@ -51,6 +60,9 @@ class _Survey:
     texts: list[str]  # columns that look like free text
     notes: list[str]
     shape: tuple[int, ...] = ()  # of a row, as an array has it
+    group: str | None = None  # a column that data.group should name
+    harmful: tuple[str, ...] = ()  # the usual disturbances that change these rows' labels
+    stretches: int | None = None  # of a sequence, the runs of readings with one label
 
 
 def suggest(
@@ -69,6 +81,9 @@ def suggest(
     data = {"train": location, "target": target, "labels": labels and labels[1], **(settings or {})}
     data = {key: value for key, value in data.items() if value is not None}
     reasons: dict[str, str] = {}
+    if "test" not in data and (split := _split_by_folders(paths, location)):
+        data |= split
+        reasons["test"] = "held out for the score, and never trained on"
     while True:
         spec = parse_spec({"name": "init", "data": data, "layers": [{"kind": "rbm", "units": 1}]}).data
         try:
@@ -87,6 +102,9 @@ def suggest(
     if ids:
         data["types"] = spec.types | dict.fromkeys(ids, "ignore")
         reasons["types"] = "ignored columns look like ids"
+    if survey.group:
+        data["group"] = survey.group
+        reasons["group"] = "its rows are alike and share a label, so they stay on one side of every split"
     if survey.texts:
         data["types"] = data.get("types", {}) | dict.fromkeys(survey.texts, "text")
         reasons.setdefault("types", "text is read for its meaning; give a column the type ignore to leave it out")
@@ -106,19 +124,22 @@ def suggest(
         data.setdefault("shape", survey.layout.shape)
         reasons["shape"] = "frames of 10 ms, and bands of pitch; longer clips are cut to their loudest part"
     if (picture and not hub) or (_is_long_sequence(survey) and not survey.layout.spectrum):
-        data.setdefault("disturbances", _disturbances(survey.layout))
+        data.setdefault("disturbances", _disturbances(survey))
         reasons["disturbances"] = "changes that keep a label: remove any that don't"
+        if survey.harmful:
+            reasons["disturbances"] += f". The labels rule out {', '.join(survey.harmful)}"
     mostly_unlabelled = survey.labelled <= survey.rows / 2
     predicts = bool(survey.target or spec.target or spec.labels)  # even if no label has come yet
-    # A sequence's labels count readings, and thousands of them may lie in the few recordings that a test set takes.
-    scarce = mostly_unlabelled and (survey.labelled < SCARCE or survey.layout.is_sequence)
+    scarce = mostly_unlabelled and (survey.stretches or survey.labelled) < SCARCE
     if predicts and scarce and not {"test", "test_fraction"} & set(data):
         data["test_fraction"] = 0
-        reasons["test_fraction"] = f"{survey.labelled} labels are too few for a test set; runs are cross-validated"
+        few = f"{survey.stretches} labelled stretches" if survey.stretches else f"{survey.labelled} labels"
+        reasons["test_fraction"] = f"{few} are too few for a test set; runs are cross-validated"
 
     embeds = hub or bool(survey.layout.texts)
+    in_stretches = f", in {survey.stretches:,} stretches" if survey.stretches else ""
     lines = [
-        f"# {survey.rows:,} rows, {survey.labelled:,} of them labelled; {survey.layout.in_words}.",
+        f"# {survey.rows:,} rows, {survey.labelled:,} of them labelled{in_stretches}; {survey.layout.in_words}.",
         *(f"# {_one_line(note)}" for note in survey.notes),
         f"name: {_yaml(_name(location))}",
         "data:",
@@ -133,11 +154,25 @@ def suggest(
     return "\n".join(lines) + "\n"
 
 
+def _split_by_folders(paths: Sequence[Path], location: str) -> dict[str, str]:
+    """`train` and `test` for a folder of photos or clips that has subfolders such as train, val and test."""
+    held = folder_for_testing(data_files(paths, Notes()))
+    if held is None or [held.parent] != [path.absolute() for path in paths]:
+        return {}
+    others = [path.name for path in held.parent.iterdir() if path != held and not path.name.startswith(".")]
+    place = location.rstrip("/")
+    return {"train": f"{place}/{others[0]}" if len(others) == 1 else location, "test": f"{place}/{held.name}"}
+
+
 def _survey(paths: Sequence[Path], label_paths: Sequence[Path] | None, spec: DataSpec) -> _Survey:
     notes: list[str] = []
-    rows = training_rows(paths, label_paths, spec, notes)
+    held = folder_for_testing(data_files(paths, Notes()))
+    rows = training_rows(paths, label_paths, spec, notes, test_paths=[held] if held else [])
     spec = rows.spec
-    read_groups(rows.source, label_paths, spec)  # a missing group is better found now than by `run`
+    groups = read_groups(rows.source, label_paths, spec)  # a missing group is better found now than by `run`
+    group = hidden_group(rows)
+    if group and all(Cells(raw[group], Reading()).present.all() for raw in rows.source):
+        spec = spec.model_copy(update={"group": group})
     everything = np.ones(len(rows.hashes), bool)
     ids = []
     texts = []
@@ -162,7 +197,31 @@ def _survey(paths: Sequence[Path], label_paths: Sequence[Path] | None, spec: Dat
         return _Survey(len(everything), 0, None, preprocessor.layout, ids, texts, notes, shape)
     labelled = min(int(label_cells(rows.labels, spec.reading).present.sum()), spec.label_budget or len(everything))
     target = Target.fit(rows.labels, rows.task(rows.labels), spec.reading)
-    return _Survey(len(everything), labelled, target, preprocessor.layout, ids, texts, notes, shape)
+    survey = _Survey(len(everything), labelled, target, preprocessor.layout, ids, texts, notes, shape)
+    labels = target.encode(rows.labels)
+    if groups is not None:
+        labels = replace(labels, groups=torch.from_numpy(groups.view(np.int64)))
+    if preprocessor.sequence:
+        return replace(survey, group=spec.group if group else None, stretches=_stretches(labels))
+    harmful = _harmful(rows, preprocessor, labels) if _picture(survey) or _is_long_sequence(survey) else {}
+    return replace(survey, group=spec.group if group else None, harmful=tuple(harmful))
+
+
+def _stretches(labels: Labels) -> int:
+    """How many runs of readings have a label. A number may change with every reading, and doesn't end a run."""
+    values = labels.values if labels.classes else labels.values * 0
+    assert labels.groups is not None
+    recordings, order = labels.groups.sort(stable=True)
+    values = values[order]
+    starts = torch.cat([torch.tensor([True]), (values.diff() != 0) | (recordings.diff() != 0)])
+    return int((starts & ~values.isnan()).sum())
+
+
+def _harmful(rows: Rows, preprocessor: Preprocessor, labels: Labels) -> dict[str, str]:
+    layout = preprocessor.layout
+    positions = harm.rows_to_check(labels.known.numpy(), layout)
+    features = preprocessor.transform(rows.gathered(np.isin(np.arange(len(rows.hashes)), positions)))
+    return harm.harmful(_usual(layout), torch.from_numpy(features), labels.subset(torch.from_numpy(positions)), layout)
 
 
 def _picture(survey: _Survey) -> tuple[int, int, int] | None:
@@ -211,12 +270,15 @@ def _frame_layers(survey: _Survey) -> list[str]:
     return ["layers:  # each learns to restore masked values", *["  - {kind: autoencoder, units: 512}"] * 3]
 
 
-def _disturbances(layout: Layout) -> dict[str, Any]:
+def _usual(layout: Layout) -> Disturbances:
     """Colour pictures are mostly photos, which may be mirrored. Grey ones are often writing, which may not."""
     usual = Disturbances.usual(layout)
-    if layout.is_sequence:
-        return usual.model_dump(exclude_defaults=True)
-    return {"flip": bool(usual.colour), **usual.model_dump(exclude_defaults=True)}
+    return usual.model_copy(update={"flip": bool(usual.colour)})
+
+
+def _disturbances(survey: _Survey) -> dict[str, Any]:
+    kept = harm.without(_usual(survey.layout), survey.harmful).model_dump(exclude_defaults=True)
+    return kept if survey.layout.is_sequence else {"flip": False, **kept}
 
 
 def _convolutional_layers(picture: tuple[int, int, int], rows: int) -> list[str]:

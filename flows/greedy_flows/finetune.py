@@ -8,7 +8,7 @@ from greedy_core.spec import parse_spec
 from greedy_infra.services import Services, open_services
 from greedy_tasks.records import Json, StoredRows
 from greedy_tasks.registered import load_model
-from greedy_tasks.resolve import tuning_data
+from greedy_tasks.resolve import tuning_data, without_harm
 from greedy_tasks.weights import adopt
 
 from .building import Built, StoreBuilder, output_of
@@ -33,10 +33,11 @@ def finetune_on(services: Services, gpu: Gpu, model: str, document: Json) -> Jso
     base = load_model(services, version)
     data = tuning_data(store, spec, base)
     spec = spec.model_copy(update={"layers": tuple(layer.settings for layer in base.stack.layers)})
-    assert spec.finetune is not None
+    harmless, notes = without_harm(store, spec, data)
+    assert harmless.finetune is not None
     with tracked(services, gpu, spec.name, "finetune") as run:
         describe(store, spec, data, run)
         builder = StoreBuilder(store, gpu, run)
         stack = [Built(adopt(store, layer), reused=True) for layer in base.stack.layers]
-        tuning = builder.tune(spec.finetune, output_of(stack, StoredRows(data, spec.seed)))
-        return publish(conclude(services, builder, spec, data, stack, tuning, base=version.uri))
+        tuning = builder.tune(harmless.finetune, output_of(stack, StoredRows(data, spec.seed)))
+        return publish(conclude(services, builder, spec, data, stack, tuning, version.uri, notes))

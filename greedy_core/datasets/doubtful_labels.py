@@ -1,28 +1,43 @@
-"""Labels that may be real or may mean "no label": the word NA, and a lone negative number such as −1.
+"""Labels that may not be what they seem: a stand-in for "no label", such as −1 or NA, and several tags in one cell.
 
-A wrong guess spoils a model without any sign, so real doubt is refused, and the rest is noted.
+A wrong guess spoils a model without any sign, so real doubt is refused.
 """
 
 import json
+import re
 from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 
 from ..errors import InputError
 from ..readers.cells import BadCell, Cells
+from ..readers.raw import listed, name_key
 from ..readers.spelling import spell, to_number, value_key
 
 _MACHINE_GAPS = {"nan", "NaN", "NaT"}  # as numpy and pandas print them
+_NO_LABEL = re.compile(r"(un|not |no )label(l?ed)?|unassigned|tb[dc]|to ?do|\?\?+|-(1|9+|100)")
+_MAYBE_NO_LABEL = re.compile(r"unknown|missing|--?")  # these are also the names of classes
+_FILLER = re.compile(r"9{2,}|255|65535")
+_TAG_SEPARATORS = {"|": 1, ";": 1, ",": 2}  # and how many words must come in several places to show that they are tags
 
 
 def check_labels(cells: Cells, notes: list[str]) -> None:
     """Refuse or note the doubtful labels that neither data.missing nor data.keep_labels has settled."""
     if not cells.present.any():
         return
+    counts = pd.Series(np.array(cells.texts, object)[cells.codes[cells.present]]).value_counts()
+    kept = {value_key(label.strip()) for label in cells.reading.keep_labels}
     if cells.numberlike()[cells.present].all():
-        _check_negative_number(cells, notes)
+        stand_ins = _odd_numbers(cells.loose_numbers()[cells.present])
     else:
         _check_gap_words(cells, notes)
+        stand_ins = _odd_words(counts)
+        if not any(separator in label for label in kept for separator in _TAG_SEPARATORS):
+            _refuse_tags(cells, list(counts.index))
+    for label, count in stand_ins.items():
+        if value_key(label) not in kept:
+            _refuse_stand_in(cells, label, count)
 
 
 def lone_negative(labels: np.ndarray) -> float | None:
@@ -32,18 +47,54 @@ def lone_negative(labels: np.ndarray) -> float | None:
     return values[0] if is_lone else None
 
 
-def _check_negative_number(cells: Cells, notes: list[str]) -> None:
-    labels = cells.loose_numbers()[cells.present]
-    negative = lone_negative(labels)
-    if negative is None or negative in map(to_number, cells.reading.keep_labels):
-        return
-    label = spell(negative)
-    count = np.count_nonzero(labels == negative)
-    cause = f"{cells.place()}: {count:,} of {len(labels):,} labels are {label}, the only negative one"
-    if count > len(labels) / 2:
-        raise BadCell(f"{cause}. {_fix(label)}", {"missing": (*cells.reading.missing, label)})
-    if count > 1:
-        notes.append(f"{cause}, and were taken as real labels. {_fix(label)}")
+def means_no_label(text: str) -> bool:
+    """Whether this is how people and programs mark a row that has no label."""
+    return bool(_NO_LABEL.fullmatch(name_key(text)))
+
+
+def _odd_numbers(labels: np.ndarray) -> dict[str, int]:
+    """The count of each number that lies apart from the rest: a lone negative one, or a far −999 or 999."""
+    values, counts = np.unique(labels, return_counts=True)
+    found = {}
+    for end, others in ((0, values[1:]), (-1, values[:-1])):
+        is_far = len(others) > 1 and abs(values[end]) > 3 * np.abs(others).max()
+        is_filler = is_far and _FILLER.fullmatch(spell(abs(values[end])))
+        is_a_class = len(values) <= len(labels) / 2  # among measurements, a single −1 is just the lowest
+        if is_filler or (values[end] == lone_negative(values) and (counts[end] > 1 or is_a_class)):
+            found[spell(values[end])] = int(counts[end])
+    return found
+
+
+def _odd_words(counts: pd.Series) -> dict[str, int]:
+    found = {label: count for label, count in counts.items() if means_no_label(label)}
+    commonest = counts.index[0]
+    if _MAYBE_NO_LABEL.fullmatch(name_key(commonest)) and len(counts) > 2 and "+" not in counts:
+        found[commonest] = counts.iloc[0]
+    return found
+
+
+def _refuse_stand_in(cells: Cells, label: str, count: int) -> None:
+    labels = cells.present.sum()
+    written = label if np.isfinite(to_number(label)) else json.dumps(label)
+    message = f"{cells.place()}: {count:,} of {labels:,} labels are {written}. {_fix(written)}"
+    # On most rows it is all but sure to mean "no label", and `init` says so.
+    is_sure = count > labels / 2 and not _MAYBE_NO_LABEL.fullmatch(name_key(label))
+    raise BadCell(message, {"missing": (*cells.reading.missing, label)} if is_sure else None)
+
+
+def _refuse_tags(cells: Cells, labels: list[str]) -> None:
+    """In a tree of classes, as in billing|refund, each word keeps to its depth. A tag comes first, and also later."""
+    for separator, fewest in _TAG_SEPARATORS.items():
+        cut = [[word.strip(" []'\"{}").casefold() for word in label.split(separator)] for label in labels]
+        first = {words[0] for words in cut}
+        later = {word for words in cut for word in words[1:]}
+        if len((first & later) - {"", "other"}) >= fewest:
+            examples = [label for label in labels if separator in label][:2]
+            raise InputError(
+                f"{cells.place()}: labels such as {listed(examples)} hold several tags, and a model learns one class "
+                f"a row. Keep one tag in each cell, or train a model for each tag. If each of the {len(labels):,} "
+                f"combinations is a class, set `keep_labels: [{json.dumps(examples[0])}]` under data."
+            )
 
 
 def _check_gap_words(cells: Cells, notes: list[str]) -> None:

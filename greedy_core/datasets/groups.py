@@ -8,9 +8,10 @@ import pandas as pd
 
 from ..errors import InputError
 from ..readers.files import partitions
-from ..readers.formats import format_of
 from ..readers.hashes import id_hashes
 from ..readers.label_files import LabelFile
+from ..readers.label_tables import read_label_table
+from ..readers.notes import Notes
 from ..readers.raw import find, no_column
 from ..readers.recordings import FILE
 from ..readers.source import Source
@@ -66,7 +67,7 @@ def _tables_with(
     name: str, source: Source, label_paths: Sequence[Path] | None, spec: DataSpec
 ) -> Iterator[pd.DataFrame]:
     """Chunks, in the order of the rows, that have this column: the rows' own, their folders', or their labels'."""
-    first = next(iter(source))
+    first = source.first_chunk()
     if isinstance(first, pd.DataFrame) and find(first.columns, name):
         yield from source
         return
@@ -75,11 +76,10 @@ def _tables_with(
         if find(folders.columns, name):
             yield folders
             return
-    if label_paths and format_of(label_paths[0]).family == "table":
-        file = LabelFile(label_paths, spec.reading, spec.id, name)
-        if find([file.labels.name], name):
-            yield from (file.of(raw).to_frame() for raw in source)
-            return
+    if label_paths and find(read_label_table(label_paths, spec.reading, [name], Notes()), name):
+        file = LabelFile(label_paths, source, spec.id, name)
+        yield from (file.of(raw).to_frame() for raw in source)
+        return
     if isinstance(first, pd.DataFrame):
         raise no_column(source.name, name, "data.group", first.columns)
     raise _no_groups(source, name)

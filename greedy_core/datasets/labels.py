@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy, one_hot
@@ -39,6 +40,39 @@ class Labels:
     def without(self, rows: Tensor) -> "Labels":
         """The same rows, with the labels of these hidden."""
         return Labels(self.values.index_fill(0, rows, torch.nan), self.classes, self.groups)
+
+    def with_copies_grouped(self, hashes: np.ndarray) -> "Labels":
+        """The same labels, with a group for each row and its copies. `hashes` are those of the labelled rows."""
+        distinct, copy_of = np.unique(hashes, return_inverse=True)
+        if self.groups is not None or len(distinct) == len(hashes):
+            return self
+        groups = len(distinct) + torch.arange(len(self.values))
+        groups[self.known] = torch.from_numpy(copy_of)
+        return Labels(self.values, self.classes, groups)
+
+    def apart_from(self, rows: Tensor) -> Tensor:
+        """A mask of the rows that are in none of these rows' groups. Without groups, that is every row."""
+        if self.groups is None:
+            return torch.ones(len(self.values), dtype=torch.bool)
+        return ~torch.isin(self.groups, self.groups[rows])
+
+    def in_turns(self, folds: int) -> Tensor:
+        """A fold for each row. Rows, or whole groups, are dealt in turn."""
+        turns = torch.arange(len(self.values)) if self.groups is None else self.groups.unique(return_inverse=True)[1]
+        return turns % folds
+
+    def left_out(self, inverse: Tensor, weights: Tensor) -> Tensor:
+        """A kernel ridge's residual for each row, had the row and its group been left out of the fit.
+
+        `inverse` is that of the penalised kernel, and `weights` are the fit's.
+        """
+        if self.groups is None:
+            return weights / inverse.diagonal()[:, None]
+        residuals = torch.empty_like(weights)
+        for group in self.groups.unique():
+            held = (self.groups == group).nonzero().flatten()
+            residuals[held] = torch.linalg.solve(inverse[held[:, None], held], weights[held])
+        return residuals
 
     def predicted(self, predict: Callable[[Tensor], Tensor], features: Tensor) -> Tensor:
         """The outputs that the known labels are scored against."""

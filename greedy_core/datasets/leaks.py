@@ -30,14 +30,15 @@ def explained_share(features: np.ndarray, labels: np.ndarray, classes: int) -> f
     """
     if len(labels) < _FEWEST:
         return 0
-    by_chance = _roughness(labels, classes)
+    by_chance = roughness(labels, classes)
     if by_chance * len(labels) < _FEWEST / 4:  # nearly every label is the same
         return 0
     steps_between_classes = max(1, classes - 1) / len(labels)
-    in_order = _roughness(labels[np.lexsort(features.T)], classes)
+    in_order = roughness(labels[np.lexsort(features.T)], classes)
     return 1 - (in_order - steps_between_classes) / by_chance
 
 
-def _roughness(values: np.ndarray, classes: int) -> float:
+def roughness(values: np.ndarray, classes: int) -> float:
+    """How much each label differs from the next, on average."""
     steps = np.diff(values)
     return float(np.mean(steps != 0 if classes else steps**2))

@@ -11,12 +11,14 @@ from ..errors import InputError
 from ..features.preprocess import Preprocessor
 from ..features.windows import Cut, Timeline
 from ..readers.cells import label_cells
-from ..readers.files import locate_in
+from ..readers.class_folders import folder_for_testing
+from ..readers.files import data_files, locate_in
 from ..readers.notes import Notes
 from ..readers.raw import Raw, chunk_rows, find, take
 from ..readers.write import save_raw
 from .dataset import Dataset
 from .groups import read_groups, read_test_groups
+from .hidden_groups import hidden_group, values_of
 from .labels import Labels
 from .leaks import leak_notes
 from .prepared import FEWEST_GROUPS, Manifest, Prepared
@@ -46,9 +48,19 @@ def prepare(
     folder.mkdir(parents=True, exist_ok=True)
     notes = Notes()
 
-    train = training_rows(paths["train"], paths.get("labels"), spec, notes, fitted)
+    if not spec.test and (held_folder := folder_for_testing(data_files(paths["train"], Notes()))):
+        notes.append(f'The folder "{held_folder.name}" was held out for the test score.')
+        paths["test"] = [held_folder]
+        spec = spec.model_copy(update={"test": held_folder.name})
+    train = training_rows(paths["train"], paths.get("labels"), spec, notes, fitted, paths.get("test", ()))
     spec = train.spec
     groups = read_groups(train.source, paths.get("labels"), spec)
+    if found_group := hidden_group(train):
+        groups = values_of(found_group, train.source)
+        notes.append(
+            f'Rows that share a "{found_group}" are alike and share their label, so the scores are for new values of '
+            f"it. Set data.group to it; or, if new rows will have the same values, give it the type category."
+        )
     fraction = 0 if spec.test else spec.test_fraction
     held = held_out(train.hashes, fraction, notes) if groups is None else held_out_groups(groups, fraction, notes)
     preprocessor = _reuse(fitted, train) if fitted else train.fit(~held, notes)
@@ -71,7 +83,10 @@ def prepare(
     if spec.test:
         test = Rows(source_for(paths["test"], preprocessor), paths.get("test_labels"), spec, notes, target)
         held = np.ones(len(test.hashes), bool)
-        if groups is not None:
+        if found_group and groups is not None:
+            test_groups = values_of(found_group, test.source)
+            _unlabel_known_groups(test, test_groups, groups, notes)
+        elif groups is not None:
             test_groups = read_test_groups(groups, test.source, paths.get("test_labels"), spec, notes)
         repeats = np.isin(test.hashes, train.hashes).mean()
         if repeats > 0.05:
@@ -230,6 +245,13 @@ def _write_test(
         return digest
     np.save(folder / "test.labels.npy", values)
     return hashlib.sha256(digest.encode() + values.tobytes()).hexdigest()
+
+
+def _unlabel_known_groups(test: Rows, groups: np.ndarray | None, trained_on: np.ndarray, notes: Notes) -> None:
+    if test.labels is not None and groups is not None:
+        is_known = np.isin(groups, trained_on)
+        notes.tally("Test rows of a group that also trains the model were left out of its score", is_known.sum())
+        test.labels = test.labels.convert_dtypes().mask(is_known)
 
 
 def _unlabel_spent_rows(

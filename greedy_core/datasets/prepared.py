@@ -73,7 +73,10 @@ class Prepared:
     def labels(self) -> Labels | None:
         """The training labels within the budget."""
         labels = self._labels("train", self.train)
-        return labels and replace(labels, groups=self.groups)
+        spent = self.spent_labels()
+        if labels is None or spent is None:
+            return None
+        return replace(labels, groups=self.groups).with_copies_grouped(spent.rows)
 
     @cached_property
     def groups(self) -> torch.Tensor | None:

@@ -15,6 +15,7 @@ from ..features.sequence import type_of_times, with_even_scales, with_shared_sca
 from ..features.table import TableCoding
 from ..features.windows import Timeline
 from ..readers.cells import Cells, label_cells
+from ..readers.class_folders import FOLDER
 from ..readers.hashes import mix, row_hashes
 from ..readers.header import Expected
 from ..readers.labelled import Labelled
@@ -38,9 +39,11 @@ def training_rows(
     spec: DataSpec,
     notes: list[str],
     fitted: Preprocessor | None = None,
+    test_paths: Sequence[Path] = (),
 ) -> "Rows":
     """The rows of data.train. Audio with timed labels, or with a data.sequence, is a sequence of frames."""
     source = _open_source(paths, spec, fitted)
+    source.leave_out(test_paths)
     if source.family == "audio" and (spec.sequence or are_timed(label_paths, spec.reading)):
         spec = spec.for_frames(fitted.sequence.window if fitted and fitted.sequence else None)
         source.read_by_frame()
@@ -83,11 +86,11 @@ class Rows:
         self.names: dict[str, None] = {}
         self.headerless = False
         self.decimal = spec.decimal
-        left_out = [*filter(None, [spec.target]), *spec.ignored]
         chunks = Labelled(source, label_paths, spec.id, spec.target, target.classes if target else ())
         hashes = []
         labels = []
         for raw, found in chunks:
+            left_out = [*filter(None, [chunks.target]), *spec.ignored]
             hashes.append(row_hashes(raw, spec.reading, spec.id, left_out))
             labels.append(None if found is None else found.copy(deep=True))  # a view would keep its whole chunk
             self.width = int(np.prod(raw.shape[1:]))
@@ -96,6 +99,7 @@ class Rows:
                 self.headerless |= raw.attrs.get("headerless", False)
                 self.decimal = self.decimal or raw.attrs.get("decimal")
         notes += chunks.notes
+        self.spec = spec.model_copy(update={"target": chunks.target})
         self.hashes = np.concatenate(hashes)
         self.labels = _joined(labels, hashes, source.name)
         if self.labels is not None and target is None:
@@ -104,7 +108,8 @@ class Rows:
     def check_names(self) -> None:
         spec = self.spec
         target = None if spec.labels else spec.target
-        named = [("data.target", target), ("data.id", spec.id), *(("data.types", name) for name in spec.types)]
+        id_column = None if spec.labels and self.source.has_a_row_per_file else spec.id  # the labels' column of names
+        named = [("data.target", target), ("data.id", id_column), *(("data.types", name) for name in spec.types)]
         if spec.sequence and not self.names:
             raise InputError(
                 f"{self.source.name} is not a table, and data.sequence is for one with a row per reading. Remove it. "
@@ -155,7 +160,7 @@ class Rows:
         return self.labels is not None and bool(label_cells(self.labels, self.spec.reading).present[mask].any())
 
     def task(self, labels: pd.Series) -> Task:
-        from_folders = self.source.has_a_row_per_file and not self.spec.labels
+        from_folders = self.source.has_a_row_per_file and labels.name == FOLDER
         return self.spec.task or ("classification" if from_folders else infer_task(label_cells(labels, self.spec)))
 
     def fit(self, mask: np.ndarray, notes: list[str]) -> Preprocessor:
@@ -165,7 +170,7 @@ class Rows:
             clips = self.source.clips
             shape = clips.shape if clips else spec.shape
             coding = ArrayCoding.fit(self.chunks(mask), notes, self._missing_in_array(), shape)
-            target = spec.target if spec.group else None  # tells the labels from the groups in a file of both
+            target = spec.target  # tells the labels from the other columns of their file
             return Preprocessor(coding=coding, reading=reading, target=target, photos=self.source.photos, clips=clips)
         if spec.shape:
             raise InputError(

@@ -18,6 +18,7 @@ from ..readers.cells import Cells, label_cells
 from ..readers.raw import listed, origin
 from ..readers.reading import Reading
 from ..readers.spelling import EXACT_IN_FLOATS, digits_key, to_number
+from .doubtful_labels import means_no_label
 from .labels import Labels
 from .spec import Task
 
@@ -100,6 +101,8 @@ class Target(Config):
         if unknown:
             names = [text for text, index in matches.items() if index is None]
             cause = f"{origin(cells.series)}: {unknown:,} labels are {listed(names, 5)}, which training never saw"
+            if strict and (stand_ins := list(filter(means_no_label, names))):
+                raise InputError(f'{cause}. If {listed(stand_ins[:1])} means "no label", leave those cells empty.')
             if strict and unknown > cells.present.sum() / 2:
                 raise InputError(
                     f"{cause}. Write them as the classes are, {listed(self.classes)}, or leave them empty."

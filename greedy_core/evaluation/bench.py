@@ -106,6 +106,9 @@ class Bench:
         finetune = self.finetune
         if stack.shaped and method != "pretrained":
             finetune = _shaped_control(finetune, method, self.layers)
+        if trial.tuning_rows is not None:
+            data = data.subset(trial.tuning_rows)
+            labels = labels.subset(trial.tuning_rows)
         return fine_tune(finetune, stack, data, labels, seed=seed, session=self._session()).predict
 
     def _stack(self, method: str, trial: Trial) -> Stack:

@@ -169,10 +169,8 @@ class CrossValidation:
         tuner = self.tuner
         if self.effort.epochs and isinstance(tuner, Training):
             tuner = tuner.model_copy(update={"epochs": self.effort.epochs})
-        kept = self._tuning_rows
-        groups = self.labels.groups
-        if groups is not None:  # a fine-tuner that saw a held group's rows, even with no labels, would adapt to it
-            kept = kept[~torch.isin(groups[kept], groups[held])]
+        # A fine-tuner that saw a held group's rows, even with no labels, would adapt to it.
+        kept = self._tuning_rows[self.labels.apart_from(held)[self._tuning_rows]]
         tuned = fine_tune(tuner, stack, self.data.subset(kept), visible.subset(kept), seed=self.seed, session=session)
         return predicted(tuned.predict, self.data.subset(held))
 

@@ -27,9 +27,10 @@ class Trial:
     seed: int
     labels: Labels  # of the training rows
     scored: Tensor  # indices into the design's scored rows
+    tuning_rows: Tensor | None = None  # the training rows that a fine-tuner may see, if not all
 
     def with_budget(self, budget: int) -> "Trial":
-        return Trial(self.seed, draw_labels(self.labels, budget, self.seed), self.scored)
+        return replace(self, labels=draw_labels(self.labels, budget, self.seed))
 
 
 @dataclass(frozen=True)
@@ -97,7 +98,8 @@ def design(
     trials = []
     for fold in range(folds):
         scored = (fold_of == fold).nonzero().flatten()
-        trials.append(Trial(seed + fold, labels.without(known[scored]), scored))
+        tuning_rows = labels.apart_from(known[scored]).nonzero().flatten()
+        trials.append(Trial(seed + fold, labels.without(known[scored]), scored, tuning_rows))
     notes.append(
         f"There are fewer than {MIN_TEST_ROWS} labelled test rows, so the scores are from cross-validation. "
         "A scored row's label is hidden from every method, but pretraining and PCA have seen its features."

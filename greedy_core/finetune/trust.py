@@ -39,7 +39,7 @@ class Fallback:
     reach: float  # their mean distance apart
     weight: Tensor  # [rows, classes]
     prior: Tensor
-    error: float  # on each row when it is left out
+    error: float  # on each row when it is left out, with its group
 
     @staticmethod
     def fit(features: Tensor, labels: Labels) -> "Fallback":
@@ -51,7 +51,7 @@ class Fallback:
         inverse = torch.linalg.inv(kernel)
         prior = labels.targets.mean(dim=0)
         weight = inverse @ (labels.targets - prior).double()
-        left_out = labels.targets - weight / inverse.diagonal()[:, None]
+        left_out = labels.targets - labels.left_out(inverse, weight)
         return Fallback(rows, reach, weight.float(), prior, _error(left_out, labels))
 
     def to(self, device: torch.device) -> "Fallback":
@@ -69,7 +69,7 @@ def neighbours_error(features: Tensor, labels: Labels, unlabelled: Tensor) -> fl
     count = len(features)
     reached = torch.zeros(count, labels.outputs)
     for fold in range(FOLDS):
-        is_held = torch.arange(count) % FOLDS == fold
+        is_held = labels.in_turns(FOLDS) == fold
         sources = torch.zeros(len(rows), labels.outputs)
         sources[:count] = labels.targets * ~is_held[:, None]
         spread = sources
@@ -90,7 +90,7 @@ def trust_from(neighbours: float, alone: float, labels: Labels) -> float:
 
 def seem_harmless(warps: Warps, features: Tensor, labels: Labels, random: Random, notes: list[str]) -> bool:
     """True unless warped copies of the labelled rows teach clearly worse than the rows themselves."""
-    if len(features) < 2 * WARP_FOLDS:
+    if len(features) < 2 * WARP_FOLDS or labels.in_turns(WARP_FOLDS).max() < WARP_FOLDS - 1:
         notes.append("fine-tune: rows were not warped, as there are too few labels to check for harm.")
         return False
     count = max(1, min(MOST_COPIES, WARPED_ROWS // len(features)))
@@ -111,7 +111,7 @@ def _mistakes(copies: Tensor, features: Tensor, labels: Labels) -> Tensor:
     """Cross-validate a fit to `copies` of the rows, [copies, rows, columns]. Give 1 for each row that it gets wrong."""
     wrong = torch.zeros(len(features))
     for fold in range(WARP_FOLDS):
-        is_held = torch.arange(len(features)) % WARP_FOLDS == fold
+        is_held = labels.in_turns(WARP_FOLDS) == fold
         classes = labels.values[~is_held].repeat(len(copies))
         model = Fallback.fit(copies[:, ~is_held].flatten(end_dim=1), Labels(classes, labels.classes))
         guessed = model.guess(features[is_held]).argmax(dim=1)

@@ -3,7 +3,6 @@
 import base64
 import io
 import math
-import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -15,13 +14,13 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 
 from ..errors import InputError
 from . import limits
+from .class_folders import common_folder
 from .notes import Notes
 from .opening import damaged, readable
 from .pixels import Photos, deep_values, has_colour, is_deep, to_bytes
 from .raw import Images, Raw, chunk_rows, is_sparse
 
 LONGEST_SIDE = 64  # unless data.image_size says otherwise; dense layers gain little from more
-_UNLABELLED = {"unlabelled", "unlabeled"}
 _SAMPLE = 100  # files, from which the size and the colour are taken
 _SENT_FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM")  # some of Pillow's others start programs
 
@@ -87,21 +86,6 @@ def as_pixels(raw: Raw, shape: tuple[int, ...], photos: Photos | None, notes: No
     if isinstance(raw, pd.DataFrame | pd.Series):  # whose index the answers keep
         return pd.DataFrame(pixels.reshape(len(pixels), -1), raw.index)
     return pixels
-
-
-def folder_labels(paths: Sequence[Path], classes: Sequence[object] = ()) -> pd.Series | None:
-    """Each image's subfolder. Images beside the subfolders, or in one named unlabelled, have no label."""
-    root = common_folder(paths)
-    below_root = [path.absolute().parent.relative_to(root).parts for path in paths]
-    folders = [parts[0] if parts else "" for parts in below_root]
-    if not any(folders) and root.name in map(str, classes):
-        folders = [root.name] * len(paths)
-    labels = [None if not folder or folder.lower() in _UNLABELLED else folder for folder in folders]
-    return pd.Series(labels, name="folder") if any(labels) else None
-
-
-def common_folder(paths: Sequence[Path]) -> Path:
-    return Path(os.path.commonpath({path.absolute().parent for path in paths}))
 
 
 def _pixels(image: Image.Image, shape: tuple[int, ...], photos: Photos, notes: Notes, name: str) -> np.ndarray:

@@ -1,5 +1,6 @@
 """The rows of some files, whatever their format."""
 
+import filecmp
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -10,6 +11,7 @@ import pandas as pd
 from ..errors import InputError
 from .audio import Clips, read_clips, survey_clips
 from .files import data_files, partitions
+from .folders import files_under
 from .formats import format_of, read_file
 from .frames import STRINGS, empty_rows
 from .header import Expected
@@ -51,8 +53,6 @@ class Source:
         self._file_notes = Notes()
         self.paths = data_files(paths, self._file_notes, expected.family)
         self.locations = paths
-        more = len(self.paths) - 1
-        self.name = self.paths[0].name + (f" and {more:,} more files" if more else "")
         self.family = _family_of(self.paths)
 
         # These describe the latest pass, so that a second one doesn't count twice.
@@ -79,6 +79,27 @@ class Source:
         if not rows:
             raise InputError(f"{self.name}: there are no rows.")
         self._kept = kept or None
+
+    @property
+    def name(self) -> str:
+        more = len(self.paths) - 1
+        return self.paths[0].name + (f" and {more:,} more files" if more else "")
+
+    def leave_out(self, places: Sequence[Path]) -> None:
+        """Read none of the files in these places, unless that would leave none. Either may be a downloaded copy."""
+        by_name: dict[str, list[Path]] = {}
+        for file in files_under(places):
+            by_name.setdefault(file.name, []).append(file)
+        others = []
+        for path in self.paths:
+            if not any(filecmp.cmp(path, file, shallow=False) for file in by_name.get(path.name, [])):
+                others.append(path)
+        if others:
+            self._file_notes.tally("Files of the test data were left out of training", len(self.paths) - len(others))
+            self.paths = others
+
+    def first_chunk(self) -> Raw:
+        return next(iter(self))
 
     @property
     def has_a_row_per_file(self) -> bool:

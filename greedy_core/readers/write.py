@@ -1,9 +1,10 @@
 """Writing rows to files."""
 
 import io
+import os
 import re
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
@@ -27,15 +28,25 @@ _FORMULA = re.compile(r"\s*(?![-+][\d.,]*([eE][-+]?\d+)?$)[-+=@].", re.DOTALL)
 
 def write_rows(batches: Iterable[pd.DataFrame | np.ndarray], path: Path) -> int:
     """Write the batches in the format that the suffix names, and count the rows. A failure leaves `path` as it was."""
+    check_output(path)
     suffix = path.suffix.lower()
-    if suffix not in SUFFIXES:
-        raise InputError(f"{path.name}: the name must end in {', '.join(SUFFIXES[:-1])} or {SUFFIXES[-1]}.")
     with replacing(path) as file:
         if suffix == ".npy":
             return _write_npy(iter(batches), file)
         if suffix == ".parquet":
             return _write_parquet(map(_as_frame, batches), file)
         return _write_text(map(_as_frame, batches), file, "\t" if suffix == ".tsv" else ",")
+
+
+def check_output(path: Path, suffixes: Sequence[str] = SUFFIXES) -> None:
+    """Refuse a file that can't be written, before any work is done for it."""
+    if path.suffix.lower() not in suffixes:
+        for_excel = " Excel opens a .csv file." if path.suffix.lower().startswith(".xls") else ""
+        raise InputError(f"{path.name}: the name must end in {', '.join(suffixes[:-1])} or {suffixes[-1]}.{for_excel}")
+    folder = next(folder for folder in path.absolute().parents if folder.exists())
+    if path.is_dir() or not folder.is_dir() or not os.access(folder, os.W_OK):
+        cause = "it is a folder" if path.is_dir() else f"{folder} is no folder that you may write to"
+        raise InputError(f"{path} can't be written: {cause}. Choose another place.")
 
 
 @contextmanager

@@ -31,8 +31,13 @@ def reconstruction_section(model: Model, features: Tensor, kind: str) -> Section
 
 
 def map_section(model: Model, target: Target | None, features: Tensor, values: Tensor | None, kind: str) -> Section:
-    points, method = _flatten(model.network.encode(features))
-    text = f"{len(points):,} {kind} rows, placed by {method}."
+    """Fine-tuning pulls its own rows' classes apart, so training rows are shown as the pretrained layers have them."""
+    points, method = _flatten((model.network if kind == "test" else model.stack).encode(features))
+    before = "" if kind == "test" or model.tuned is None else ", before fine-tuning"
+    text = f"{len(points):,} {kind} rows, placed by {method}{before}."
+    if values is not None:  # rows with no label are drawn first, and so lie beneath
+        order = (~values.isnan()).int().argsort(stable=True)
+        points, values = points[order], values[order]
     caption = "Rows that lie close together have similar codes."
     if target is None or values is None:
         picture = Picture(charts.code_map(points, [charts.COLOURS[0]]), caption)

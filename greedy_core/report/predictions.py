@@ -1,32 +1,37 @@
 """Where a model's predictions are right and wrong."""
 
 import numpy as np
+import torch
 
 from ..datasets.prepare import Prepared
+from ..evaluation.cross_validation import MODEL, OutOfFold
 from ..evaluation.metrics import in_units
 from ..model import Model
 from . import charts
 from .page import Picture, Section, Table, shorten
 
-TEST_ROWS = 10_000
-OTHER_ROWS = 2000  # for a scatter plot, or when there are only training rows
+MOST_ROWS = 10_000
+MOST_DOTS = 2000
 TABLE_CLASSES = 20
 LISTED_MISTAKES = 10
 
 
-def prediction_section(model: Model, prepared: Prepared) -> Section | None:
-    """Set the predictions beside the labels, on test rows if there are any. None if the model doesn't predict."""
-    held_out = prepared.test is not None and prepared.test_labels is not None
-    data = prepared.test if held_out else prepared.train
-    labels = prepared.test_labels if held_out else prepared.labels
-    if not (model.tuned and model.predicts and model.target and data and labels):
+def prediction_section(model: Model, prepared: Prepared, folds: OutOfFold | None) -> Section | None:
+    """Set the predictions beside labels that they didn't learn from: those of the folds, or else of the test rows."""
+    labels = prepared.labels if folds else prepared.test_labels
+    if not (model.tuned and model.predicts and model.target and labels):
         return None
-    count = min(len(labels.known), TEST_ROWS if held_out and labels.classes else OTHER_ROWS)
-    chosen = np.random.default_rng(0).choice(len(labels.known), count, replace=False)
-    rows = labels.known[np.sort(chosen)]
-    outputs = data.outputs(model.tuned.predict, rows).numpy()
-    truth = labels.values[rows].numpy()
-    text = f"On {count:,} test rows." if held_out else f"On {count:,} training rows, which flatter the model."
+    scored = folds.rows if folds else labels.known.numpy()
+    count = min(len(scored), MOST_ROWS if labels.classes else MOST_DOTS)
+    chosen = np.sort(np.random.default_rng(0).choice(len(scored), count, replace=False))
+    truth = labels.values.numpy()[scored[chosen]]
+    if folds:
+        outputs = folds.outputs[MODEL][chosen]
+        text = f"On {count:,} labelled rows, each predicted out of fold: by a model that never saw its label."
+    else:
+        assert prepared.test is not None
+        outputs = prepared.test.outputs(model.tuned.predict, torch.from_numpy(scored[chosen])).numpy()
+        text = f"On {count:,} test rows."
     if not labels.classes:
         chart = charts.against_truth(in_units(model.target, truth), in_units(model.target, outputs))
         return Section("Predictions", text, [Picture(chart, "A perfect model would lie on the line.")])

@@ -8,6 +8,7 @@ import torch
 
 from ..datasets.prepare import Prepared
 from ..datasets.windows import Windows
+from ..evaluation.cross_validation import MODEL, OutOfFold
 from ..evaluation.metrics import in_units
 from ..learners.convolution import Convolution
 from ..model import Model
@@ -57,7 +58,7 @@ def filter_pictures(stack: Stack, prepared: Prepared) -> list[Picture]:
     return [Picture(charts.png(axes), caption, _channel_legend(prepared) if as_curves else ())]
 
 
-def recording_section(model: Model, prepared: Prepared) -> Section | None:
+def recording_section(model: Model, prepared: Prepared, folds: OutOfFold | None) -> Section | None:
     part = "test" if prepared.test is not None else "train"
     data = prepared.test or prepared.train
     if not (isinstance(data, Windows) and model.tuned and model.predicts and model.target):
@@ -67,6 +68,8 @@ def recording_section(model: Model, prepared: Prepared) -> Section | None:
     first, stop = _most_labelled_stretch(data, truth)
     rows, windows = data.cut.answered_by(first, stop)
     outputs = data.outputs(model.tuned.predict, torch.arange(first, stop)).numpy()[windows]
+    if part == "train":
+        outputs, truth = _out_of_fold(outputs, truth, rows, first + windows, folds)
     readings = data.readings.take(torch.from_numpy(rows)).numpy()
     noun = "frame" if data.layout.spectrum else "reading"
 
@@ -80,8 +83,20 @@ def recording_section(model: Model, prepared: Prepared) -> Section | None:
         _spectrogram(readings, prepared) if data.layout.spectrum else _curves(readings, prepared),
         Picture(charts.png(answers), f"The prediction for each {noun}, over its label where it has one.", legend),
     ]
-    source = "a test recording" if part == "test" else "a training recording, which flatters the model"
+    source = "a test recording" if part == "test" else "a training recording, predicted out of fold at its labels"
     return Section("A recording over time", f"{len(rows):,} {noun}s of {source}.", pictures)
+
+
+def _out_of_fold(
+    outputs: np.ndarray, truth: np.ndarray, rows: np.ndarray, windows: np.ndarray, folds: OutOfFold | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """These readings' outputs, with their folds' in place of the model's; and the labels that a fold predicted."""
+    shown = np.full_like(truth, np.nan)
+    if folds:
+        in_a_fold = np.isin(windows, folds.rows)
+        outputs[in_a_fold] = folds.outputs[MODEL][np.searchsorted(folds.rows, windows[in_a_fold])]
+        shown[rows[in_a_fold]] = truth[rows[in_a_fold]]
+    return outputs, shown
 
 
 def _curves(readings: np.ndarray, prepared: Prepared) -> Picture:

@@ -20,10 +20,14 @@ MAX_SIDE = 96  # larger images are thinned out, to keep the page small
 
 
 def subsample(data: Dataset, labels: Labels | None, rows: int) -> tuple[Tensor, Tensor | None]:
-    """Draw the features and labels of up to that many rows: labelled ones, unless there are too few to show."""
+    """Draw the features and labels of up to that many rows. Half have labels, if there are enough."""
     rows = min(rows, max(50, SAMPLE_CELLS // data.layout.width))
-    pool = labels.known if labels is not None and len(labels.known) >= 20 else torch.arange(data.rows)
-    chosen = pool[np.random.default_rng(0).choice(len(pool), min(rows, len(pool)), replace=False)]
+    random = np.random.default_rng(0)
+    chosen = torch.from_numpy(random.choice(data.rows, min(rows, data.rows), replace=False))
+    if labels is not None:
+        unlabelled = labels.some_unknown(max(rows // 2, rows - len(labels.known)), seed=0)
+        labelled = labels.known[random.permutation(len(labels.known))[: rows - len(unlabelled)]]
+        chosen = torch.cat([labelled, unlabelled])
     return data.take(chosen), None if labels is None else labels.values[chosen]
 
 

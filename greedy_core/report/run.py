@@ -6,6 +6,7 @@ import torch
 import yaml
 
 from ..datasets.prepare import Prepared
+from ..evaluation.cross_validation import OutOfFold
 from ..features.layout import Layout
 from ..model import Model
 from ..spec import Spec
@@ -46,6 +47,7 @@ def run_report(
     histories: Mapping[str, Sequence[Epoch]],
     metrics: Mapping[str, float],
     notes: Sequence[str],
+    folds: OutOfFold | None = None,
 ) -> str:
     """Write the run as one self-contained HTML page. `histories` holds each stage's epochs."""
     if prepared.test is not None and prepared.test.rows >= FEW_TEST_ROWS:
@@ -55,8 +57,8 @@ def run_report(
         kind = "training"
         features, values = subsample(prepared.train, prepared.labels, SHOWN_ROWS)
     sections = [
-        prediction_section(model, prepared),
-        recording_section(model, prepared),
+        prediction_section(model, prepared, folds),
+        recording_section(model, prepared, folds),
         _curves(histories),
         *unit_sections(model.stack, prepared),
         reconstruction_section(model, features, kind) if model.stack.reconstructs else None,
@@ -67,14 +69,29 @@ def run_report(
     return Page(
         title=spec.name,
         subtitle=_subtitle(model, prepared),
-        figures={
-            title: f"{metrics[name]:.2%}" if name in SHARES else number(metrics[name])
-            for name, title in METRICS.items()
-            if name in metrics
-        },
+        figures=_figures(metrics),
         notes=notes,
         sections=[section for section in sections if section],
     ).html()
+
+
+def _figures(metrics: Mapping[str, float]) -> dict[str, str]:
+    """The headline. A run is cross-validated when its test rows are too few, so their figures are then left out."""
+    name = next((name for name in ("cv_error", "cv_rmse") if name in metrics), None)
+    if name is None:
+        return {title: _shown(name, metrics[name]) for name, title in METRICS.items() if name in metrics}
+    ends = ("low", "high", "rival", "constant")
+    low, high, rival, constant = (_shown(name, metrics[f"{name}_{end}"]) for end in ends)
+    return {
+        METRICS[name]: _shown(name, metrics[name]),
+        "Its 95% interval": f"{low} to {high}",
+        "The best plain rival": rival,
+        "A constant guess": constant,
+    }
+
+
+def _shown(name: str, value: float) -> str:
+    return f"{value:.2%}" if name in SHARES else number(value)
 
 
 def _subtitle(model: Model, prepared: Prepared) -> str:

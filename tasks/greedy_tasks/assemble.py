@@ -4,10 +4,8 @@ import threading
 
 from prefect import task
 from prefect.cache_policies import NO_CACHE
-from pydantic import TypeAdapter
 
 from greedy_core.evaluation.metrics import evaluate, labelled_batches, test_metrics
-from greedy_core.finetune import TunerSpec
 from greedy_core.model import Model
 from greedy_core.report import layer_pictures, run_report
 from greedy_core.spec import Spec
@@ -17,9 +15,10 @@ from greedy_infra.store import Store, digest_of
 from greedy_infra.tracking import Run
 
 from .data import open_prepared, validation_rows
+from .folds import out_of_fold
 from .records import Parts, ReportRecord, StoredRows
 from .scores import cross_validation_metrics
-from .weights import load_stack, load_tuned
+from .weights import load_stack, load_tuned, tuner_of
 
 _drawing = threading.Lock()  # matplotlib is not safe in threads, and a sweep has many
 
@@ -29,8 +28,7 @@ def assemble(store: Store, parts: Parts) -> Model:
     stack = load_stack(store, parts.encoders)
     if parts.tuned is None:
         return Model(prepared.preprocessor, stack)
-    settings = TypeAdapter(TunerSpec).validate_python(parts.tuned.inputs["settings"])
-    tuned = load_tuned(store, settings, stack, parts.tuned.weights)
+    tuned = load_tuned(store, tuner_of(parts.tuned), stack, parts.tuned.weights)
     return Model(prepared.preprocessor, stack, tuned, prepared.target if tuned.predicts else None)
 
 
@@ -56,7 +54,8 @@ def assess(store: Store, spec: Spec, parts: Parts, notes: list[str]) -> ReportRe
             histories.setdefault(epoch.stage, []).append(epoch)
     model = assemble(store, parts)
     metrics = test_metrics(model, prepared) | cross_validation_metrics(store, parts)
-    page = run_report(spec, model, prepared, histories, metrics, notes)
+    folds = out_of_fold(store, parts.folds) if parts.folds else None
+    page = run_report(spec, model, prepared, histories, metrics, notes, folds)
     return store.replace(key, ReportRecord(page=store.put(page.encode(), ".html"), metrics=metrics))
 
 

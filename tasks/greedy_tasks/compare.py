@@ -20,7 +20,7 @@ from greedy_infra.store import Store, Stored, digest_of
 from .checkpoints import StoredCheckpoints
 from .data import open_prepared, prepare_data
 from .records import Data, Json
-from .resolve import resolved_layers
+from .resolve import resolved_layers, without_harm
 from .weights import load_stack
 
 log = logging.getLogger("greedy")
@@ -52,6 +52,7 @@ def request_for(store: Store, spec: Spec, repeats: int) -> Request:
     """Prepare the spec's data, refusing a spec that can't be compared."""
     with_all_labels = spec.data.model_copy(update={"label_budget": None})
     data = prepare_data(store, spec.model_copy(update={"data": with_all_labels}))
+    spec, _ = without_harm(store, spec, data)
     request = Request(
         data=data,
         budget=spec.data.label_budget,

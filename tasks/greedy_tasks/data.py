@@ -103,6 +103,7 @@ def validation_rows(store: Store, data: Data) -> Rows:
 def _kept_back(data: Data, whole: Rows, groups: Tensor | None) -> Tensor:
     """The positions of the rows that validate a sweep. They are the same on every call."""
     labels = whole.labels if data.hidden == "labels" else None
+    groups = labels.groups if labels else groups
     rows = labels.known if labels else torch.arange(whole.features.rows)
     rows = rows[torch.randperm(len(rows), generator=torch.Generator().manual_seed(0))]
     if labels:  # in order of label, so that each class gives its share

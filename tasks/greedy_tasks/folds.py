@@ -27,7 +27,7 @@ from .data import open_prepared
 from .jobs import train_once
 from .outputs import open_rows
 from .records import FoldsRecord, Job, Json, Parts, StoredRows
-from .weights import load_stack
+from .weights import load_stack, tuner_of
 
 log = logging.getLogger("greedy")
 
@@ -57,7 +57,7 @@ def has_test_score(prepared: Prepared) -> bool:
 def own_folds_job(store: Store, spec: Spec, parts: Parts) -> Job | None:
     """The job that cross-validates the spec's model. None if it doesn't predict, or if its labels make no folds."""
     prepared = open_prepared(store, parts.data)
-    tuner = spec.finetune
+    tuner = tuner_of(parts.tuned) if parts.tuned else None
     if not (spec.data.folds and tuner and tuner.can_predict and parts.tuned and prepared.labels):
         return None
     distinct = len(np.unique(_groups(prepared)))

@@ -12,7 +12,7 @@ from greedy_infra.store import Store
 
 from .data import hiding, prepare_data
 from .records import Data, Json
-from .resolve import resolved_layers
+from .resolve import resolved_layers, without_harm
 
 MAX_SPECS = 256
 
@@ -46,6 +46,7 @@ def sweep_candidates(store: Store, document: Json, grid: dict[str, list[Any]]) -
         if source not in prepared:
             prepared[source] = hiding(prepare_data(store, spec), hidden)
         data = prepared[source]
+        spec, _ = without_harm(store, spec, data)
         candidates.append(Candidate(overrides, spec, data, resolved_layers(store, spec, data)))
     return candidates
 

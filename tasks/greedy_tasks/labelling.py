@@ -15,12 +15,12 @@ from greedy_core.errors import InputError
 from greedy_core.evaluation.labelling import choose, importance, narrowed
 from greedy_core.model import Model
 from greedy_core.readers.cells import label_cells
+from greedy_core.readers.class_folders import common_folder
 from greedy_core.readers.files import data_files
 from greedy_core.readers.frames import empty_rows
-from greedy_core.readers.images import common_folder
 from greedy_core.readers.notes import Notes
 from greedy_core.readers.raw import Raw
-from greedy_core.readers.write import write_rows
+from greedy_core.readers.write import check_output, write_rows
 from greedy_core.report.labelling import page_of_clips, page_of_images
 from greedy_core.report.rows import as_images
 from greedy_infra.registry import Version
@@ -45,15 +45,21 @@ class Choice:
     page: str | None  # for images and clips
     notes: list[str]
 
-    def write(self, output: Path, data: Any) -> Path | None:
+    def write(self, output: Path) -> Path | None:
         """Write the table to `output` and any page beside it, and return the page's path."""
-        refuse_to_overwrite(data, output)
         write_rows([self.table], output)
         if self.page is None:
             return None
         path = output.with_suffix(".html")
         path.write_text(self.page, encoding="utf-8")
         return path
+
+
+def check_place(output: Path, data: Any, labels: Any) -> None:
+    """Refuse a file that the chosen rows can't be written to, before the work of choosing them."""
+    check_output(output)
+    refuse_to_overwrite(data, output)
+    refuse_to_overwrite(labels, output)
 
 
 def rows_to_label(services: Services, version: Version, data: Any, labels: Any, count: int) -> Choice:

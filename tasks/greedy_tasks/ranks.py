@@ -24,7 +24,7 @@ from .data import prepare_data
 from .devices import device_name
 from .jobs import finished, job_for, train_once
 from .records import Job, Json, LayerRecord, StoredRows
-from .resolve import resolved_layers
+from .resolve import resolved_layers, without_harm
 from .train import fit_layer
 
 log = logging.getLogger("greedy")
@@ -40,7 +40,7 @@ def train_on_ranks(services: Services, spec: Spec, join_seconds: float) -> Json 
         raise InputError("`distribute` trains layers from new weights.\nSet warm_start to false, or use `greedy run`.")
     meeting = _meet(join_seconds)
     data = prepare_data(services.store, spec)
-    learners = resolved_layers(services.store, spec, data)
+    learners = resolved_layers(services.store, without_harm(services.store, spec, data)[0], data)
     for number, learner in enumerate(learners, start=1):
         if not learner.distributable:
             raise InputError(

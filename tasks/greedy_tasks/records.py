@@ -60,6 +60,13 @@ class RecentRecord(Manifest, frozen=True):
     finetune: Json | None = None
 
 
+class HarmRecord(Manifest, frozen=True):
+    """The disturbances that some labels show to be harmful, each with a phrase that says how much."""
+
+    kind: ClassVar[str] = "harm"
+    harmful: dict[str, str]
+
+
 class Data(Stored, frozen=True):
     """Training data in the store. With `hidden`, a share of its labels or rows is kept back for validation."""
 

@@ -1,15 +1,16 @@
 """Checks a spec against its data, and fills in its defaults. A spec that doesn't suit its data is refused here."""
 
+from greedy_core.datasets import harm
 from greedy_core.errors import InputError
 from greedy_core.learners.base import LayerSettings
 from greedy_core.learners.hub import HubSettings
 from greedy_core.model import Model
 from greedy_core.spec import Spec
 from greedy_infra.allow import check_model
-from greedy_infra.store import Store
+from greedy_infra.store import Store, digest_of
 
 from .data import prepare_data, training_rows
-from .records import Data
+from .records import Data, HarmRecord
 
 
 def resolved_layers(store: Store, spec: Spec, data: Data) -> list[LayerSettings]:
@@ -26,6 +27,27 @@ def resolved_layers(store: Store, spec: Spec, data: Data) -> list[LayerSettings]
     if spec.finetune:
         spec.finetune.check(rows.labels)
     return layers
+
+
+def without_harm(store: Store, spec: Spec, data: Data) -> tuple[Spec, tuple[str, ...]]:
+    """The spec without the disturbances that the labels show to change a row's label, and a note for each."""
+    rows = training_rows(store, data)
+    spec.check_disturbances(rows.features.layout)
+    disturbances = spec.shared_disturbances(rows.features.layout)
+    if disturbances is None or rows.labels is None:
+        return spec, ()
+    key = digest_of([data.digest, data.labels_digest, disturbances.model_dump(), harm.VERSION])
+    record = store.find(HarmRecord, key)
+    if record is None:
+        record = store.commit(key, HarmRecord(harmful=harm.harmful_in(disturbances, rows.features, rows.labels)))
+    if not record.harmful:
+        return spec, ()
+    notes = (
+        f"The disturbance `{name}` was turned off, as it changes the label: {cause}. To keep it, name it in "
+        "finetune.disturbances."
+        for name, cause in record.harmful.items()
+    )
+    return spec.with_shared_disturbances(harm.without(disturbances, record.harmful)), tuple(notes)
 
 
 def check_allowed(layer: LayerSettings) -> None:

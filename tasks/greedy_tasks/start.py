@@ -19,7 +19,7 @@ from .data import open_prepared, prepare_data
 from .jobs import job_for
 from .records import Data, Job, LayerRecord, StoredRows
 from .registered import data_settings, load_model
-from .resolve import resolved_layers
+from .resolve import resolved_layers, without_harm
 from .weights import adopt
 
 WARM_EPOCHS = 0.2  # as a share of a cold start's
@@ -104,7 +104,8 @@ def _start(store: Store, spec: Spec, data: Data, *notes: str) -> Start:
             "No training row has a label yet, so the model is only pretrained, and doesn't predict. "
             f"`greedy to-label {spec.name} DATA -o FILE` chooses rows to label; then run this spec again.",
         )
-    return Start(data, resolved_layers(store, spec, data), spec.finetune, notes)
+    spec, turned_off = without_harm(store, spec, data)
+    return Start(data, resolved_layers(store, spec, data), spec.finetune, (*notes, *turned_off))
 
 
 def _preprocessing(data: DataSpec) -> dict[str, object]:

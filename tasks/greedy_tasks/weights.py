@@ -2,8 +2,9 @@
 
 import safetensors.torch
 import torch
+from pydantic import TypeAdapter
 
-from greedy_core.finetune import restore
+from greedy_core.finetune import TunerSpec, restore
 from greedy_core.finetune.base import Tuned, TunerSettings
 from greedy_core.learners import load_layer
 from greedy_core.learners.base import Layer
@@ -11,7 +12,7 @@ from greedy_core.stack import Stack
 from greedy_infra.store import Blob, Store
 
 from .encoded import with_stored_codes
-from .records import LayerRecord
+from .records import LayerRecord, TunedRecord
 
 _CLASSES = "greedy.classes"  # the tensor that holds the number of classes
 _NO_CLASSES = -1
@@ -39,3 +40,8 @@ def tuned_bytes(tuned: Tuned) -> bytes:
     tensors = {name: tensor.contiguous().clone() for name, tensor in tuned.tensors().items()}
     tensors[_CLASSES] = torch.tensor(_NO_CLASSES if tuned.classes is None else tuned.classes)
     return safetensors.torch.save(tensors)
+
+
+def tuner_of(record: TunedRecord) -> TunerSettings:
+    """The settings that it was fine-tuned with, which may lack some of the spec's disturbances."""
+    return TypeAdapter(TunerSpec).validate_python(record.inputs["settings"])

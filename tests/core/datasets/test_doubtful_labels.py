@@ -59,6 +59,57 @@ def test_a_lone_negative_label_on_most_rows(mark, tmp_path):
     assert prepared(tmp_path, train=ROWS, labels=labels, keep_labels=[mark]).target.classes == (mark, 0, 1, 2)
 
 
+@pytest.mark.parametrize(
+    "labels",
+    [
+        [0, 1, 2, -1, -1],
+        [0, 1, 2] * 13 + [-1],
+        [0, 1, 2, 999],
+        [0.5, 1.5, -2.5, 3.5, -999],
+        ["cat", "dog", -1],
+        ["cat", "dog", "Unlabeled"],
+        ["cat", "dog", "TBD"],
+        ["cat", "dog", "unknown", "unknown"],
+    ],
+)
+def test_a_stand_in_for_no_label_is_refused_until_it_is_settled(labels, tmp_path):
+    stand_in = labels[-1]
+    with pytest.raises(InputError, match=rf'missing: \["?{stand_in}"?\].*keep_labels'):
+        labelled(tmp_path, labels)
+    real = 120 - 120 * labels.count(stand_in) // len(labels)
+    assert len(labelled(tmp_path, labels, missing=[stand_in]).labels.known) == real
+    assert len(labelled(tmp_path, labels, keep_labels=[stand_in]).labels.known) == 120
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        ["cat", "cat", "dog", "unknown"],
+        ["+", "-", "-", "0"],
+        [-2, -1, 0, 1, 2],
+        [90, 95, 99],
+        ["billing", "billing|refund", "card|lost", "card|other", "other"],
+        ["Smith, Ann", "Jones, Smith", "Lee, Kim"],
+    ],
+)
+def test_classes_that_only_resemble_those_are_kept(labels, tmp_path):
+    assert len(labelled(tmp_path, labels).target.classes) == len(set(labels))
+
+
+@pytest.mark.parametrize("cell", ["{}|{}", "{}; {}", "{}, {}", "['{}', '{}']"])
+def test_several_tags_in_a_cell_are_refused(cell, tmp_path):
+    labels = ["card", "refund", "fee", cell.format("card", "refund"), cell.format("refund", "fee")]
+    with pytest.raises(InputError, match="several tags"):
+        labelled(tmp_path, labels)
+    assert len(labelled(tmp_path, labels, keep_labels=[labels[-1]]).target.classes) == 5
+
+
+def test_a_stand_in_among_test_labels_is_not_counted_as_an_error(tmp_path):
+    labels = np.arange(120) % 3
+    with pytest.raises(InputError, match='If "-1" means "no label"'):
+        prepared(tmp_path, train=ROWS[:60], labels=labels[:60], test=ROWS[60:], test_labels=labels[60:] - 1)
+
+
 def test_labels_of_plus_and_minus_one(tmp_path):
     data = prepared(tmp_path, train=ROWS, labels=np.where(np.arange(120) < 30, 1, -1))
     assert (data.target.classes, data.notes) == ((-1, 1), [])

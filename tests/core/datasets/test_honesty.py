@@ -13,7 +13,7 @@ LAYERS = [{"kind": "autoencoder", "units": 8, "epochs": 2}, {"kind": "supervised
 
 
 def held_ids(data):
-    return {name for raw, _, _ in data.held_out() for name in raw["id"]}
+    return set(data.sample("test").raw["id"])
 
 
 def weights(data, kind):
@@ -65,7 +65,7 @@ def test_rows_stay_held_out_when_data_grows_and_labels_change(naming, tmp_path):
     assert held_ids(later) & set(TABLE["id"]) == held_ids(first)
     assert later.test.rows == pytest.approx(150, abs=35)
     assert np.isin(first.train_hashes(), later.train_hashes()).all()
-    assert not any(np.isin(hashes, first.train_hashes()).any() for _, _, hashes in later.held_out())
+    assert not np.isin(later.sample("test").hashes, first.train_hashes()).any()
 
 
 def test_labels_and_paths_stay_out_of_the_digest(tmp_path):

@@ -81,7 +81,7 @@ def test_windows_follow_time_and_stop_at_gaps(tmp_path, written):
 
 def test_no_reading_is_on_both_sides_of_a_split_or_a_fold(tmp_path):
     data = sequence(tmp_path, numbered(recordings(30)), test_fraction=0.2)
-    held_out = next(data.held_out())[0]
+    held_out = data.sample("test").raw
     assert not set(held_out["recording"].astype(int)) & set(serials(data, data.train).ravel() // 100)
     sides = [[data.train.subset(rows) for rows in split_validation(data.labels, 0.15, seed=0)]]
     folds = design(data.train, data.labels, None, None, seed=0, repeats=3)
@@ -135,7 +135,8 @@ def test_one_labelled_reading_labels_one_window(tmp_path):
 
 def test_the_test_score_counts_each_labelled_reading(fitted):
     data, model = fitted
-    rows, labels, _ = next(data.held_out())
+    rows = data.sample("test").raw
+    labels = rows[data.preprocessor.target]
     answers = model.predict(rows)[labels.notna()]
     of_truth = answers["p_walking"].where(labels.dropna() == "walking", answers["p_running"])
     scores = metrics.test_metrics(model, data)

@@ -58,7 +58,9 @@ def test_a_sparse_matrix_is_split_and_read_as_the_dense_one(tmp_path):
     packed, dense = prepared(tmp_path, train="ones.npz"), prepared(tmp_path, train=ones)
     assert (packed.digest, packed.test_digest) == (dense.digest, dense.test_digest)
     assert dense.train.head(100).max() == 1
-    assert np.array_equal(packed.preprocessor.transform(packed.sample()), dense.preprocessor.transform(dense.sample()))
+    assert np.array_equal(
+        packed.preprocessor.transform(packed.sample().raw), dense.preprocessor.transform(dense.sample().raw)
+    )
 
 
 def test_bad_arrays_name_their_cause(tmp_path):

@@ -73,7 +73,7 @@ def test_another_spelling_trains_and_predicts_the_same(name, clean, tmp_path):
     (path := tmp_path / "table.csv").write_bytes(SAME[name].encode())
     data = assert_same(path, clean)
     assert np.array_equal(features_of(path, clean.preprocessor), clean.preprocessor.transform(TABLE))
-    assert np.array_equal(data.preprocessor.transform(next(data.held_out())[0]), clean.test.head(99))
+    assert np.array_equal(data.preprocessor.transform(data.sample("test").raw), clean.test.head(99))
 
 
 def zipped(path):

@@ -105,7 +105,7 @@ def test_no_recording_or_speaker_is_on_both_sides_of_the_split(tmp_path, group):
     labels = table([[f"{number}.wav", *row[1:]] for number in range(16) for row in ROWS[:2]])
     labels["speaker"] = np.arange(32) // 4
     data = timed(tmp_path, labels, group=group, test_fraction=0.4)
-    frames = next(data.held_out())[0]["file"].value_counts()
+    frames = data.sample("test").raw["file"].value_counts()
     assert set(frames) == {30}
     assert len(data.groups.unique()) == (16 - len(frames)) / (2 if group else 1)
     if group:
