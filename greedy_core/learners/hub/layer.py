@@ -26,6 +26,7 @@ _building = Lock()
 
 
 class HubSettings(EmbeddingSettings):
+    version: ClassVar[int] = 2
     requirements: ClassVar[tuple[str, ...]] = ("transformers",)
 
     kind: Literal["hub"]
@@ -44,7 +45,7 @@ class HubSettings(EmbeddingSettings):
         network = _network(self.model, digest, lambda: published.files)
         if network.reads != given:
             raise InputError(f"{self.model} encodes {network.reads}, but the data is {given}. Choose a model for that.")
-        units = network.encode([network.example], CPU).shape[1]
+        units = network.units()
         if self.units not in (0, units):
             raise InputError(f"{self.model} has {units:,} units, not {self.units:,}. Remove `units`.")
         return self.model_copy(update={"revision": published.revision, "digest": digest, "units": units})
@@ -56,6 +57,7 @@ class HubSettings(EmbeddingSettings):
         published = fetch(self.model, self.revision)
         self._checked(published.digest)
         files = {name: content for name, content in published.files.items() if content}
+        files["version"] = str(self.version).encode()  # what is built on a layer is reused by its tensors' digest
         tensors = {name: torch.frombuffer(bytearray(content), dtype=torch.uint8) for name, content in files.items()}
         return self.build(data.layout, tensors)
 

@@ -2,8 +2,9 @@
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from threading import Lock
@@ -16,9 +17,12 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from ...errors import InputError
+from ...training.device import CPU
+from . import dinov3
 from .files import need_the_extra
 
 BATCH = 32
+USUAL_TOKENS = 512  # for a model that states no limit
 _SAFELY: dict[str, Any] = {"local_files_only": True, "trust_remote_code": False}
 _POOLINGS = {"pooling_mode_cls_token": "cls", "pooling_mode_max_tokens": "max", "pooling_mode_mean_tokens": "mean"}
 
@@ -38,6 +42,8 @@ def load_network(name: str, files: Mapping[str, bytes | memoryview]) -> "Network
         try:
             _refuse_kernels(name, _json(folder / "config.json", {}))
             config = AutoConfig.from_pretrained(folder, **_SAFELY)
+            if config.model_type == "vit_mae":
+                config.mask_ratio = 0.0  # as published it hides most patches at random, which serves only its training
             model, report = AutoModel.from_pretrained(
                 folder, config=config, use_safetensors=True, dtype=torch.float32, output_loading_info=True, **_SAFELY
             )
@@ -98,23 +104,36 @@ def _quietly() -> Iterator[None]:
 
 class Network(ABC):
     reads: ClassVar[str]  # what it takes, for messages
-    example: Any  # something that it can encode
+    example: Any  # something that any such model can encode
 
     def __init__(self, name: str, model: Any, folder: Path, has_pooler: bool) -> None:
+        self.name = name
         self.model = model
         self.has_pooler = has_pooler
         self.turn = Lock()  # a tokenizer keeps its settings between calls, and the model its device
 
+    def units(self) -> int:
+        """The length of a code. A model that can't give one, or gives another each time, is refused."""
+        try:
+            first, second = (self.encode([self.example], CPU) for _ in range(2))
+        except Exception as error:  # a model's own code may raise anything
+            cause = str(error).strip().partition("\n")[0][:200]
+            raise InputError(f"{self.name} can't encode {self.reads}: {cause}. Choose another model.") from None
+        if not torch.allclose(first, second, atol=1e-4):
+            raise InputError(f"{self.name} gives other codes each time that it is run. Choose another model.")
+        return first.shape[1]
+
     @torch.no_grad()
     def encode(self, items: Sequence[Any], device: torch.device) -> Tensor:
-        """A code for each item, on the CPU."""
-        # Texts of like length share a batch, so that little of it is padding.
-        order = np.argsort([-len(item) for item in items], kind="stable")
-        batches = [[items[index] for index in order[first : first + BATCH]] for first in range(0, len(order), BATCH)]
+        """A code for each item, on the CPU. It is the one that the item gets alone."""
         with self.turn:
+            batches = _batches_of_one_size(self._sizes(items))
             self.model.to(device)
-            codes = torch.cat([self._encode_batch(batch, device).cpu() for batch in batches])
-        return codes[np.argsort(order)]
+            codes = [self._encode_batch([items[index] for index in batch], device).cpu() for batch in batches]
+        return torch.cat(codes)[np.argsort(list(chain(*batches)))]
+
+    @abstractmethod
+    def _sizes(self, items: Sequence[Any]) -> list[Hashable]: ...
 
     @abstractmethod
     def _encode_batch(self, items: list[Any], device: torch.device) -> Tensor: ...
@@ -136,8 +155,9 @@ class TextNetwork(Network):
         if self.tokenizer.pad_token is None:
             raise InputError(f"{name} can't pad its texts, so it is no encoder. Choose a sentence encoder.")
         options = _json(folder / "sentence_bert_config.json", {})
-        positions = getattr(model.config, "max_position_embeddings", 512)
-        self.most_tokens: int = options.get("max_seq_length") or min(self.tokenizer.model_max_length, positions)
+        stated = options.get("max_seq_length")
+        positions = _positions(model) or stated or USUAL_TOKENS
+        self.most_tokens: int = min(stated or self.tokenizer.model_max_length, positions)
         self.lowers: bool = options.get("do_lower_case", False)
         steps = {module["type"].rpartition(".")[2] for module in _json(folder / "modules.json", [])}
         self.normalises = "Normalize" in steps
@@ -153,21 +173,27 @@ class TextNetwork(Network):
         if not doubtful:
             return 0
         with self.turn:
-            tokens = self.tokenizer(doubtful, truncation=True, max_length=self.most_tokens + 1)["input_ids"]
+            tokens = self._tokenize(doubtful, self.most_tokens + 1)["input_ids"]
         return sum(len(row) > self.most_tokens for row in tokens)
 
+    def _tokenize(self, texts: Sequence[str], most: int, **options: str) -> Any:
+        lowered = [text.lower() if self.lowers else text for text in texts]
+        return self.tokenizer(lowered, truncation=True, max_length=most, **options)
+
+    def _sizes(self, items: Sequence[str]) -> list[Hashable]:
+        return [len(tokens) for tokens in self._tokenize(items, self.most_tokens)["input_ids"]]
+
     def _encode_batch(self, items: list[str], device: torch.device) -> Tensor:
-        texts = [text.lower() for text in items] if self.lowers else items
-        inputs = self.tokenizer(texts, padding=True, truncation=True, max_length=self.most_tokens, return_tensors="pt")
-        inputs = inputs.to(device)
+        inputs = self._tokenize(items, self.most_tokens, return_tensors="pt").to(device)
+        if not inputs["input_ids"].numel():  # empty texts, for a tokenizer that marks no ends
+            return torch.zeros(len(items), self.model.config.hidden_size)
         tokens = self.model(**inputs).last_hidden_state  # [texts, tokens, units]
-        real = inputs["attention_mask"][:, :, None].bool()
         if self.pooling == "cls":
             codes = tokens[:, 0]
         elif self.pooling == "max":
-            codes = tokens.where(real, -1e9).amax(dim=1)
+            codes = tokens.amax(dim=1)
         else:
-            codes = (tokens * real).sum(dim=1) / real.sum(dim=1).clamp(min=1)
+            codes = tokens.mean(dim=1)
         return normalize(codes) if self.normalises else codes
 
 
@@ -178,20 +204,48 @@ class PhotoNetwork(Network):
     example = np.zeros((32, 32, 3), np.uint8)
 
     def __init__(self, name: str, model: Any, folder: Path, has_pooler: bool) -> None:
-        from transformers import AutoImageProcessor
-
         super().__init__(name, model, folder, has_pooler)
-        # Pillow resizes a little differently from torchvision, and codes must not depend on what else is installed.
-        self.processor = AutoImageProcessor.from_pretrained(folder, backend="pil", **_SAFELY)
+        self.processor = _photo_processor(folder)
+
+    def _sizes(self, items: Sequence[np.ndarray]) -> list[Hashable]:
+        return [pixels.shape for pixels in items]
 
     def _encode_batch(self, items: list[np.ndarray], device: torch.device) -> Tensor:
         photos = [Image.fromarray(pixels[:, :, 0] if pixels.shape[2] == 1 else pixels) for pixels in items]
         inputs = self.processor([photo.convert("RGB") for photo in photos], return_tensors="pt")
-        output = self.model(**inputs.to(device))
+        output = self.model(**{name: values.to(device) for name, values in inputs.items()})
         if self.has_pooler and getattr(output, "pooler_output", None) is not None:
             return output.pooler_output.flatten(1)
         last = output.last_hidden_state
         return last[:, 0] if last.ndim == 3 else last.mean(dim=(2, 3))
+
+
+def _batches_of_one_size(sizes: Sequence[Hashable]) -> list[list[int]]:
+    """Indices in batches that need no padding, which changes the codes of many models whatever its mask says."""
+    alike: dict[Hashable, list[int]] = {}
+    for index, size in enumerate(sizes):
+        alike.setdefault(size, []).append(index)
+    return [group[first : first + BATCH] for group in alike.values() for first in range(0, len(group), BATCH)]
+
+
+def _positions(model: Any) -> int | None:
+    """How many tokens the model has positions for, if it says."""
+    positions = getattr(model.config, "max_position_embeddings", 0)
+    table = getattr(getattr(model, "embeddings", None), "position_embeddings", None)
+    padding = getattr(table, "padding_idx", None)
+    if padding is not None:  # RoBERTa and its kin count on from the padding's position
+        positions -= padding + 1
+    return positions if positions > 0 else None
+
+
+def _photo_processor(folder: Path) -> Any:
+    from transformers import AutoImageProcessor
+
+    options = _json(folder / "preprocessor_config.json", {})
+    if options.get("image_processor_type") in dinov3.PROCESSORS:
+        return dinov3.DINOv3Processor.model_validate(options)
+    # Pillow resizes a little differently from torchvision, and codes must not depend on what else is installed.
+    return AutoImageProcessor.from_pretrained(folder, backend="pil", **_SAFELY)
 
 
 def _json(path: Path, default: Any) -> Any:

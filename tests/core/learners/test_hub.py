@@ -59,6 +59,98 @@ def test_photos_get_the_librarys_codes(tmp_path, shape):
     np.testing.assert_allclose(model.embed(photos), expected, atol=1e-5)
 
 
+SIZES = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
+BERT_LIKE = SIZES | {"intermediate_size": 16, "max_position_embeddings": 34, "pad_token_id": 1}
+PHOTOS = np.random.default_rng(0).integers(0, 256, (5, 24, 30, 3), np.uint8)
+
+
+def saved(folder, kind, **sizes):
+    """Save a model of that architecture with random weights, and give the library's own copy of it."""
+    from transformers import AutoConfig, AutoModel
+
+    torch.manual_seed(0)
+    network = AutoModel.from_config(AutoConfig.for_model(kind, **sizes)).eval()
+    network.save_pretrained(folder)
+    return network
+
+
+def with_processor(folder, kind="ViTImageProcessor", **options):
+    options |= {"image_processor_type": kind, "size": {"height": 16, "width": 16}}
+    (folder / "preprocessor_config.json").write_text(json.dumps(options))
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("kind", "sizes", "side", "most"),
+    [
+        ("bert", BERT_LIKE, "left", 34),
+        ("roberta", BERT_LIKE, "right", 32),
+        ("fnet", BERT_LIKE, "right", 34),  # it has no mask, so padding on either side is mixed in
+        ("xlnet", {"d_model": 16, "n_layer": 1, "n_head": 2, "d_inner": 16}, "left", 512),
+    ],
+    ids=["left padding", "positions that start at 2", "no mask", "no limit"],
+)
+def test_a_text_gets_the_code_that_the_library_gives_it_alone(data, tmp_path, kind, sizes, side, most):
+    from transformers import BertTokenizer
+
+    words = ["[CLS]", "[PAD]", "[UNK]", "[SEP]", "[MASK]", "card", "my", "loan"]
+    network = saved(tmp_path, kind, vocab_size=len(words), **sizes)
+    tokenizer = BertTokenizer(vocab={word: index for index, word in enumerate(words)}, padding_side=side)
+    tokenizer.save_pretrained(tmp_path)
+    texts = ["card", "my loan " * 300, "", "my card loan", "loan"]
+    inputs = [tokenizer(text, truncation=True, max_length=most, return_tensors="pt") for text in texts]
+    expected = torch.cat([network(**one).last_hidden_state.mean(dim=1) for one in inputs]).detach()
+
+    notes = Notes()
+    np.testing.assert_allclose(on(data, tmp_path).embed({"text": texts}, notes=notes), expected, atol=1e-5)
+    assert f"cut to the {most} tokens" in notes[0]
+
+
+def test_an_empty_text_that_has_no_tokens_is_zeros_alone_and_in_a_batch(data, tmp_path):
+    from transformers import GPT2Tokenizer
+
+    saved(tmp_path, "gpt2", vocab_size=3, **SIZES)
+    GPT2Tokenizer(vocab={"<|endoftext|>": 0, "a": 1, "c": 2}, merges=[], pad_token="<|endoftext|>").save_pretrained(
+        tmp_path
+    )
+    model = on(data, tmp_path)
+    assert model.embed({"text": ["", "a"]}).any(axis=1).tolist() == [False, True]
+    assert not model.embed({"text": [""]}).any(axis=None)
+
+
+def test_a_masked_autoencoder_sees_the_whole_photo(tmp_path):
+    from transformers import AutoImageProcessor, AutoModel
+
+    saved(folder := tmp_path / "encoder", "vit_mae", image_size=16, patch_size=4, **SIZES)
+    model = on(prepared(tmp_path, train=PHOTOS), with_processor(folder))
+    inputs = AutoImageProcessor.from_pretrained(folder, backend="pil")(list(PHOTOS), return_tensors="pt")
+    expected = AutoModel.from_pretrained(folder, mask_ratio=0.0)(**inputs).last_hidden_state[:, 0].detach()
+    for _ in range(2):
+        np.testing.assert_allclose(model.embed(PHOTOS), expected, atol=1e-5)
+
+
+def test_dinov3_needs_no_torchvision(tmp_path):
+    network = saved(folder := tmp_path / "encoder", "dinov3_vit", image_size=16, patch_size=8, **SIZES)
+    with_processor(folder, "DINOv3ViTImageProcessorFast", image_mean=[0.4, 0.5, 0.6], image_std=[0.2] * 3)
+    channels = np.moveaxis(PHOTOS, 3, 1).astype(np.float32) / 255
+    resized = [[Image.fromarray(plane).resize((16, 16), Image.BILINEAR) for plane in photo] for photo in channels]
+    pixels = (np.array(resized) - np.reshape([0.4, 0.5, 0.6], (3, 1, 1))) / 0.2
+    expected = network(torch.tensor(pixels).float()).pooler_output.detach()
+    np.testing.assert_allclose(on(prepared(tmp_path, train=PHOTOS), folder).embed(PHOTOS), expected, atol=1e-4)
+
+
+def test_a_model_that_fails_or_varies_is_refused_by_name(tmp_path, monkeypatch):
+    photos = prepared(tmp_path, train=PHOTOS)
+    saved(videos := tmp_path / "videos", "videomae", image_size=16, patch_size=8, **SIZES)
+    with pytest.raises(InputError, match="videos can't encode photos"):
+        on(photos, with_processor(videos))
+
+    saved(noisy := tmp_path / "noisy", "vit", image_size=16, patch_size=8, **SIZES)
+    monkeypatch.setattr(torch.nn.Dropout, "forward", lambda _, values: values + torch.rand_like(values))
+    with pytest.raises(InputError, match="noisy gives other codes each time"):
+        on(photos, with_processor(noisy))
+
+
 def test_the_settings_hold_the_digest_of_the_weights(data, tmp_path):
     before = on(data, text_encoder(tmp_path)).stack.top.settings
     assert on(data, text_encoder(tmp_path, seed=1)).stack.top.settings.digest != before.digest
