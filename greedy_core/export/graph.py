@@ -26,6 +26,7 @@ class Graph:
     def __init__(self) -> None:
         self._inputs: list[onnx.ValueInfoProto] = []
         self._outputs: list[onnx.ValueInfoProto] = []
+        self._results: list[str] = []  # the value of each output
         self._nodes: dict[bytes, onnx.NodeProto] = {}
         self._constants: dict[str, onnx.TensorProto] = {}
 
@@ -38,7 +39,7 @@ class Graph:
 
     def output(self, name: str, value: Operand, dtype: np.dtype | torch.dtype, shape: Sequence[int] = ()) -> None:
         self._outputs.append(helper.make_tensor_value_info(name, element_type(dtype), ["rows", *shape]))
-        self._nodes[name.encode()] = helper.make_node("Identity", [self.name_of(value)], [name])
+        self._results.append(self.name_of(value))
 
     def add(self, operator: str, *operands: Operand, **attributes: Any) -> str:
         """Apply one of ONNX's operators, and give the name of its result."""
@@ -65,7 +66,7 @@ class Graph:
 
     def finished(self, metadata: dict[str, str]) -> onnx.ModelProto:
         """The whole file, without whatever no output needs."""
-        needed = {output.name for output in self._outputs}
+        needed = set(self._results)
         nodes = []
         for node in reversed(self._nodes.values()):
             if needed.intersection(node.output):
@@ -78,11 +79,34 @@ class Graph:
                 f"The model's weights take {size / 1e9:.1f} GB, and an ONNX file holds 2 GB. "
                 "Train it with fewer units, or with another fine-tuner than `knn`, which keeps every labelled row."
             )
-        graph = helper.make_graph(nodes[::-1], "greedy", self._inputs, self._outputs, constants)
+        graph = helper.make_graph(self._if_any_rows(nodes[::-1]), "greedy", self._inputs, self._outputs, constants)
         opsets = [helper.make_opsetid(domain, version) for domain, version in OPSETS.items()]
         model = helper.make_model(graph, opset_imports=opsets, ir_version=IR_VERSION, producer_name="greedy")
         helper.set_model_props(model, metadata)
         return model
+
+    def _if_any_rows(self, nodes: list[onnx.NodeProto]) -> list[onnx.NodeProto]:
+        """Nodes that run these, or else give outputs with no rows. Several operators fail on an empty input."""
+        copies = []
+        blanks = []
+        for index, (output, result) in enumerate(zip(self._outputs, self._results, strict=True)):
+            tensor = output.type.tensor_type
+            shape = [0, *(size.dim_value for size in tensor.shape.dim[1:])]
+            copies.append(helper.make_node("Identity", [result], [f"/some/{index}"]))
+            blank = helper.make_tensor("", tensor.elem_type, shape, [])
+            blanks.append(helper.make_node("Constant", [], [f"/none/{index}"], value=blank))
+
+        def branch(name: str, steps: list[onnx.NodeProto], ends: list[onnx.NodeProto]) -> onnx.GraphProto:
+            pairs = zip(ends, self._outputs, strict=True)
+            results = [helper.make_value_info(end.output[0], output.type) for end, output in pairs]
+            return helper.make_graph([*steps, *ends], name, [], results)
+
+        branches = {"then_branch": branch("some rows", nodes, copies), "else_branch": branch("no rows", [], blanks)}
+        return [
+            helper.make_node("Size", [self._inputs[0].name], ["/size"]),
+            helper.make_node("Cast", ["/size"], ["/has rows"], to=onnx.TensorProto.BOOL),
+            helper.make_node("If", ["/has rows"], [output.name for output in self._outputs], **branches),
+        ]
 
 
 def element_type(dtype: np.dtype | torch.dtype) -> int:

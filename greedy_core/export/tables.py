@@ -1,6 +1,7 @@
 """A table's preprocessing in a graph, with an input for each column. `TableCoding.transform` is what it must equal."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -17,8 +18,8 @@ from ..readers.reading import Reading
 from ..readers.spelling import FLAGS, GAPS, to_number
 from .graph import STRING, Graph
 from .numbers import gaps_among, interpolated, scale_fits_float32
-from .strings import clock_seconds, date_seconds, looked_up, tidied, tidied_forms
-from .tracing import Traced
+from .strings import PLAIN_NUMBER, clock_seconds, date_seconds, looked_up, matches, plain_number, tidied, tidied_forms
+from .tracing import Traced, unless
 
 OUTPUTS = ("prediction", "probabilities", "features", "prediction_set", "lower", "upper")
 _EXACT_IN_FLOAT32 = 2**24
@@ -110,7 +111,22 @@ def _named(graph: Graph, column: Category, reading: Reading) -> Tensor:
     forms = tidied_forms([*column.keys, *column.spellings, *with_points, *FLAGS, *GAPS, *reading.missing])
     bins = column.bins(Cells(pd.Series(forms, name=column.name), reading))
     texts = tidied(graph, graph.input(input_name(column.name), STRING))
-    return looked_up(graph, texts, dict(zip(forms, bins.tolist(), strict=True)), default=len(column.keys))
+    unseen = len(column.keys)
+    found = looked_up(graph, texts, dict(zip(forms, bins.tolist(), strict=True)), default=unseen)
+    found = _by_value(graph, texts, found, column, reading)
+    message = f'Column "{column.name}" holds a tab or a line break, which a graph can\'t drop. Remove it.'
+    return unless((found == unseen) & matches(graph, texts, r"(?s).*[\t-\r].*"), found, message)
+
+
+def _by_value(graph: Graph, texts: str, found: Tensor, column: Category, reading: Reading) -> Tensor:
+    """The bins, in which a number that is spelt in a way of its own, as 07 is, has the bin of its value."""
+    keys = [key for key in (*column.keys, *reading.missing) if re.fullmatch(PLAIN_NUMBER, key)]
+    if not keys:
+        return found
+    bins = column.bins(Cells(pd.Series(keys, name=column.name), reading))
+    values = torch.tensor([float(key) for key in keys], dtype=torch.float64)
+    is_same = plain_number(graph, texts)[:, None] == values  # [rows, keys]
+    return torch.where(is_same.any(dim=1), torch.from_numpy(bins)[is_same.float().argmax(dim=1)], found)
 
 
 def _numbered(graph: Graph, column: Category, missing: Sequence[float]) -> Tensor:

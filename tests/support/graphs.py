@@ -13,8 +13,11 @@ def session_of(model, **options):
 
 
 def assert_same_answers(model, rows, session=None):
-    """Every output of the graph is within 1e-4 of what `predict` and `embed` give."""
-    found = answers_of_graph(session or session_of(model), rows)
+    """Every output of the graph is within 1e-4 of what `predict` and `embed` give, and no rows give none."""
+    session = session or session_of(model)
+    found = answers_of_graph(session, rows)
+    for name, values in answers_of_graph(session, rows[:0]).items():
+        assert (values.shape, values.dtype) == (found[name][:0].shape, found[name].dtype)
     features = model.embed(rows, notes=Notes()).filter(regex=r"^f\d+$")
     assert_allclose(found.pop("features"), features, atol=1e-4, rtol=1e-5)
     if not model.predicts:
