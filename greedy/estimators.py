@@ -2,6 +2,7 @@
 
 import logging
 import warnings
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
@@ -33,7 +34,7 @@ from greedy_core.finetune import fine_tune
 from greedy_core.learners.autoencoder import GENTLE_START
 from greedy_core.learners.base import LayerSettings
 from greedy_core.model import Model
-from greedy_core.readers.in_memory import as_rows, is_table
+from greedy_core.readers.in_memory import as_rows, is_records, is_table
 from greedy_core.readers.lists import spread_lists
 from greedy_core.readers.notes import Notes
 from greedy_core.readers.raw import Raw, find, in_chunks, in_numbered_order, no_column
@@ -54,6 +55,7 @@ class _Greedy(BaseEstimator):
     layers: Layers
     column_types: Types
     random_state: Seed
+    _optional_keys: tuple[Any, ...] = ()  # those that some of the training records left out, to mean a gap
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -108,16 +110,19 @@ class _Greedy(BaseEstimator):
 
     def _rows(self, X: Any, *, fitting: bool = False) -> Raw:
         """A DataFrame stays one, since its columns have names and types of their own."""
-        if not fitting:
+        if fitting:
+            self._optional_keys = _keys_that_some_lack(X) if is_records(X) else ()
+        else:
             check_is_fitted(self, "model_")
-            if self.model_.preprocessor.coding.kind == "table":
+            if self._optional_keys and is_records(X):
+                X = [{**dict.fromkeys(self._optional_keys), **record} for record in X]
+            if self.model_.preprocessor.coding.kind == "table" or is_table(X):
                 return self.model_.preprocessor.rows(X)
         if is_table(X):
             X = as_rows(X)
-            if fitting and (self.column_types or not _is_plain_array(X)):
+            if self.column_types or not _is_plain_array(X):
                 return validate_data(self, X, skip_check_array=True)
-            if _is_plain_array(X):
-                X = in_numbered_order(X)
+            X = in_numbered_order(X)
         return self._array(X, fitting)
 
     def _array(self, X: Any, fitting: bool) -> Raw:
@@ -129,7 +134,10 @@ class _Greedy(BaseEstimator):
         return validate_data(self, X, reset=fitting, accept_sparse="csr", ensure_all_finite=False)
 
     def _apply(self, method: str, X: Any) -> pd.DataFrame:
-        chunks = in_chunks(self._rows(X))
+        rows = self._rows(X)
+        if not np.shape(rows) or not np.shape(rows)[0]:
+            raise InputError("X has no rows.")
+        chunks = in_chunks(rows)
         notes = Notes()
         answers = pd.concat([getattr(self.model_, method)(chunk, notes=notes) for chunk in chunks])
         for note in notes:
@@ -200,11 +208,8 @@ class GreedyClassifier(ClassifierMixin, _Greedy):
         raw = self._rows(X, fitting=True)
         y, known = _labelled(self, raw, y, self.missing_label)
         check_classification_targets(y)
-        if self.missing_label is None and _mostly_one_negative(y):
-            raise InputError(
-                f'Most of y is {y.min():g}, its only negative label. If that means "no label", pass '
-                f"missing_label={y.min():g}. If it is a class, pass missing_label=numpy.nan."
-            )
+        if self.missing_label is None:
+            _refuse_lone_negative(y, least=len(y) / 2)
         self.classes_, indices = np.unique(y, return_inverse=True)
         if len(self.classes_) < 2:
             raise ValueError("y holds one class, which leaves nothing to learn. Label rows of another.")
@@ -228,28 +233,29 @@ class GreedyClassifier(ClassifierMixin, _Greedy):
 class GreedyRegressor(RegressorMixin, _Greedy):
     """Pretrains on every row of X, then fine-tunes on those whose target is not NaN. Options as GreedyClassifier's."""
 
+    missing_label: object = None  # for those that were pickled without one
+
     def __init__(
         self,
         layers: Layers = (256, 256),
         *,
         finetune: Tuner = "backprop",
+        missing_label: object = None,
         column_types: Types = None,
         random_state: Seed = None,
     ) -> None:
         self.layers = layers
         self.finetune = finetune
+        self.missing_label = missing_label
         self.column_types = column_types
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any) -> Self:
         raw = self._rows(X, fitting=True)
-        y, known = _labelled(self, raw, y)
+        y, known = _labelled(self, raw, y, self.missing_label)
         y = y.astype(np.float64)
-        if _mostly_one_negative(y):
-            warnings.warn(
-                f'Most of y is {y.min():g}, its only negative value. If that means "no label", make it NaN.',
-                stacklevel=2,
-            )
+        if self.missing_label is None:
+            _refuse_lone_negative(y, least=len(y) / 2)
         target = Target(task="regression", mean=y.mean(), scale=y.std() or 1)
         return self._fit(raw, self.finetune, _spread((y - target.mean) / target.scale, known, 0), target)
 
@@ -258,18 +264,29 @@ class GreedyRegressor(RegressorMixin, _Greedy):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R² on the labelled rows."""
-        y, known = _labelled(self, X, y)
+        y, known = _labelled(self, X, y, self.missing_label)
         weights = None if sample_weight is None else np.asarray(sample_weight)[known]
         return float(r2_score(y, self.predict(X)[known], sample_weight=weights))
+
+
+def _keys_that_some_lack(records: Sequence[Mapping[Any, Any]]) -> tuple[Any, ...]:
+    uses = Counter(key for record in records for key in record)
+    return tuple(key for key, count in uses.items() if count < len(records))
 
 
 def _is_plain_array(frame: pd.DataFrame) -> bool:
     return frame.columns.dtype.kind == "i" and all(dtype.kind in "iuf" for dtype in frame.dtypes)
 
 
-def _mostly_one_negative(y: np.ndarray) -> bool:
+def _refuse_lone_negative(y: np.ndarray, least: float) -> None:
+    """Refuse a number such as −1, which may mean "no label", if more than `least` rows hold it."""
     negative = lone_negative(y) if y.dtype.kind in "if" else None
-    return negative is not None and (y == negative).mean() > 0.5
+    count = np.count_nonzero(y == negative)
+    if count > least:
+        raise InputError(
+            f'{count:,} of y\'s {len(y):,} labels are {negative:g}, the only negative one. If that means "no label", '
+            f"pass missing_label={negative:g}. If it is a real label, pass missing_label=numpy.nan."
+        )
 
 
 def _fit_preprocessor(raw: Raw, types: Mapping[str, ColumnType], notes: Notes) -> Preprocessor:

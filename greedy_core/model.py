@@ -87,6 +87,9 @@ class Model:
                 "`greedy embed` gives its features as it is."
             )
         raw, features = self._read(raw, notes)
+        if self.preprocessor.refuses_wild_rows:
+            assert isinstance(features, np.ndarray)
+            self.preprocessor.check_units(raw, features)
         smooth = self.preprocessor.sequence.smooth if self.preprocessor.sequence else 0
         outputs = _in_parts(self.tuned.predict, features, smooth)
         answers: dict[Any, Any] = self.target.columns(outputs)
@@ -208,7 +211,7 @@ class Model:
             if self.preprocessor.sequence:
                 return raw, self.preprocessor.recorded(raw, notes)
             features = self.preprocessor.transform(raw, notes)
-            if self.stack.embedding:
+            if self.stack.embedding and len(features):
                 self.stack.embedding.note(torch.from_numpy(features), notes)
             return raw, features
         notes = Notes()

@@ -86,6 +86,32 @@ def test_minus_one_on_most_rows_must_be_declared():
     assert GreedyClassifier(SMALL, finetune="knn", missing_label=np.nan).fit(X, y).classes_[0] == -1
 
 
+def test_a_regressor_is_told_what_minus_one_means_too():
+    X, y = load_diabetes(return_X_y=True)
+    y[100:] = -1
+    with pytest.raises(ValueError, match="missing_label=-1"):
+        GreedyRegressor(SMALL, finetune="knn").fit(X, y)
+    assert GreedyRegressor(SMALL, finetune="knn", missing_label=-1).fit(X, y).predict(X).min() > 0
+
+
+def test_named_columns_after_a_fit_on_an_array_must_be_in_its_order():
+    X, y = load_wine(return_X_y=True, as_frame=True)
+    classifier = GreedyClassifier(SMALL, finetune="knn").fit(X.to_numpy(), y)
+    np.testing.assert_array_equal(classifier.predict_proba(X), classifier.predict_proba(X.to_numpy()))
+    with pytest.raises(ValueError, match='"proline" is column 1, but has the values of column 13'):
+        classifier.predict(X[X.columns[::-1]])
+
+
+def test_a_key_may_be_left_out_only_if_training_left_it_out():
+    records = people(60).drop(columns="id").to_dict("records")
+    del records[1]["income"]
+    transformer = GreedyTransformer(SMALL).fit(records)
+    np.testing.assert_allclose(transformer.transform(records[1:2]), transformer.transform(records)[1:2], atol=1e-6)
+    del records[2]["city"]
+    with pytest.raises(ValueError, match='row 2: there is no column "city"'):
+        transformer.transform(records)
+
+
 @pytest.mark.parametrize("gap", [np.inf, np.finfo(float).max])
 def test_infinity_is_a_gap(gap):
     X, _ = load_wine(return_X_y=True)

@@ -10,12 +10,14 @@ from torch import Tensor
 from ..datasets.target import Target
 from ..errors import InputError
 from ..features.made_up import made_up_rows
+from ..features.preprocess import WILD_ROW
 from ..model import Model
 from ..readers.raw import listed
 from . import check
 from .arrays import INPUT, array_features
 from .graph import STRING, Graph
 from .tables import input_name, table_features
+from .tracing import unless
 from .windows import cut
 
 
@@ -60,10 +62,13 @@ def _refuse_embeddings(model: Model) -> None:
 def _graph_of(model: Model, threshold: float | None, coverage: float | None) -> Graph:
     graph = Graph()
     preprocessor = model.preprocessor
+    refuse_wild_rows = model.predicts and preprocessor.refuses_wild_rows
     if preprocessor.coding.kind == "table":
         features = table_features(graph, preprocessor.coding, preprocessor.reading)
+        if refuse_wild_rows:
+            features = unless(preprocessor.coding.wild_rows(features), features, f"A row: {WILD_ROW}")
     else:
-        features = array_features(graph, preprocessor.coding)
+        features = array_features(graph, preprocessor.coding, refuse_wild_rows)
     of_each_row: slice | Tensor = slice(None)
     if preprocessor.sequence:
         windows = cut(graph, features, preprocessor.sequence, preprocessor.reading)

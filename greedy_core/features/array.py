@@ -9,7 +9,9 @@ from typing import Literal, Self
 
 import numpy as np
 import pandas as pd
+import torch
 from pydantic import Field
+from torch import Tensor
 
 from ..config import Config
 from ..errors import InputError
@@ -19,9 +21,10 @@ from ..readers.notes import Notes
 from ..readers.raw import Raw, flatten, in_numbered_order, is_numbered, is_sparse
 from ..readers.reading import Reading
 from ..readers.spelling import is_usable
+from .column_order import misplaced_column
 from .layout import Layout
-from .ranges import bytes_to_fractions, check_range, fractions_to_bytes
-from .scale import CLIP, EXTREME, fit_scale, has_wild_values
+from .ranges import FEW_LEVELS, Range
+from .scale import CLIP, EXTREME, fit_scale, has_wild_values, too_many_wild
 from .summary import Summary
 from .unfamiliar import LEAST_TRIALS, Unfamiliar, choices
 
@@ -128,11 +131,19 @@ class ArrayCoding(Config):
     def numbers(self, raw: Raw, reading: Reading, notes: Notes | None = None) -> np.ndarray:
         """The rows as a dense [rows, width] array in the units of the training data, with NaN for a gap."""
         notes = Notes() if notes is None else notes
+        names = None
         if isinstance(raw, pd.DataFrame):
-            raw = self._from_table(raw, reading, notes)
+            names = None if self._knows_places(raw) else raw.columns
+            raw = self._from_table(raw, reading)
         values = flatten(raw)
         self._check_shape(np.shape(raw)[1:])
-        return self._in_training_range(_gaps_as_nan(values, self.missing), notes)
+        values = _gaps_as_nan(values, self.missing)
+        if self.expected_range:
+            values = self.expected_range.apply(values, notes)
+        if names is not None:
+            self._check_order(values, names)
+            notes.tally("The model knows no column names, so columns were taken in their order, in rows", len(values))
+        return values
 
     def transform(self, raw: Raw, reading: Reading, notes: Notes | None = None) -> np.ndarray:
         notes = Notes() if notes is None else notes
@@ -178,13 +189,32 @@ class ArrayCoding(Config):
         stand_ins = extremes[choices(LEAST_TRIALS, 2, np.arange(len(self.mean)))]
         return Unfamiliar(gaps, stand_ins, LEAST_TRIALS * strange)
 
-    def _from_table(self, frame: pd.DataFrame, reading: Reading, notes: Notes) -> np.ndarray:
-        if is_numbered(frame):
-            frame = in_numbered_order(frame)
-        elif set(frame.columns) == set(self.feature_names):
-            frame = frame[self.feature_names]
-        else:
-            notes.tally("The model knows no column names, so columns were taken in their order, in rows", len(frame))
+    def wild_rows(self, values: Tensor, gaps: Tensor) -> Tensor:
+        """Which rows of `numbers` have many values far beyond any that training saw, as [rows, 1]."""
+        if self.expected_range:
+            return self.expected_range.mostly_far(values) | too_many_wild(self.expected_range.far(values) & ~gaps)
+        deviations = (values.double() - torch.tensor(self.mean, dtype=torch.float64)).abs()
+        is_clipped = deviations > CLIP * torch.tensor(self.spread, dtype=torch.float64)
+        # A rare class may lie many deviations out, but within what training saw.
+        is_unseen = (values < self.span[0]) | (values > self.span[1])
+        return too_many_wild(is_clipped & is_unseen & ~gaps)
+
+    def _knows_places(self, frame: pd.DataFrame) -> bool:
+        """Whether the columns' names say where each belongs."""
+        return is_numbered(frame) or set(frame.columns) == set(self.feature_names)
+
+    def _check_order(self, values: np.ndarray, names: pd.Index) -> None:
+        if misplaced := misplaced_column(values, self.mean, self.spread):
+            column, place = misplaced
+            raise InputError(
+                "The model was trained on an array, so it takes columns by their order, and these seem to be in "
+                f'another: "{names[column]}" is column {column + 1}, but has the values of column {place + 1}. '
+                "Put them in the order of the training array, or train on a table with these names."
+            )
+
+    def _from_table(self, frame: pd.DataFrame, reading: Reading) -> np.ndarray:
+        if self._knows_places(frame):
+            frame = in_numbered_order(frame) if is_numbered(frame) else frame[self.feature_names]
         if all(isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in frame.dtypes):
             return frame.to_numpy()
         flags_as_numbers = frame.astype({name: "Float64" for name, dtype in frame.dtypes.items() if dtype.kind == "b"})
@@ -202,28 +232,20 @@ class ArrayCoding(Config):
                 "Move the axes into that order, as numpy.moveaxis does."
             )
 
-    @property
-    def takes_bytes(self) -> bool:
-        low, high = self.span
-        return self.scaling == "bytes" or (self.scaling == "standard" and low >= 0 and high == 255)
-
-    @property
-    def expected_range(self) -> tuple[float, float] | None:
+    @cached_property
+    def expected_range(self) -> Range | None:
         """The range that new rows must keep to, where the training rows show one."""
+        low, high = self.span
+        is_image = self.layout.image is not None
+        is_whole = self.scaling == "bytes"
         if self.scaling == "unit":
-            return 0, 1
-        if self.takes_bytes:
-            return 0, 255
-        return self.span if self.scaling == "standard" and self.layout.image else None
-
-    def _in_training_range(self, values: np.ndarray, notes: Notes) -> np.ndarray:
-        if self.scaling == "unit":
-            values = bytes_to_fractions(values, self.span[1], self.layout.image is not None, notes)
-        elif self.takes_bytes:
-            values = fractions_to_bytes(values, notes)
-        if self.expected_range:
-            check_range(values, self.expected_range)
-        return values
+            return Range(0, 1, "fractions", is_image, brightest=high)
+        if (is_whole and high > FEW_LEVELS) or (self.scaling == "standard" and low >= 0 and high == 255):
+            return Range(0, 255, "bytes", is_image, is_whole=is_whole)
+        if is_image and self.scaling != "largest":
+            is_signed = bool(np.mean(self.mean) < np.mean(self.spread)) and low < -0.1 * high
+            return Range(low, high, None, is_image, is_whole=is_whole, is_signed=is_signed)
+        return None
 
     def divisor(self) -> np.ndarray | float:
         if self.scaling == "standard":

@@ -4,26 +4,34 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+import torch
 from pydantic import Field
 
 from ..config import Config
 from ..errors import InputError
 from ..readers.audio import Clips, as_frames
-from ..readers.images import as_pixels
+from ..readers.images import as_pixels, one_per_row
 from ..readers.in_memory import as_rows, is_records, is_table, with_same_keys
 from ..readers.lists import list_lengths, spread_lists
 from ..readers.notes import Notes
 from ..readers.pixels import Photos
-from ..readers.raw import Raw, find, find_all, listed, origin, take
+from ..readers.raw import Raw, find, find_all, flatten, listed, origin, take
 from ..readers.reading import Reading
 from ..readers.recordings import FILE, TIME, as_recordings
 from ..readers.spelling import EXACT_IN_FLOATS
 from .array import ArrayCoding
 from .layout import Layout
+from .ranges import without_gaps
+from .scale import BEYOND
 from .sequence import Sequence
 from .table import TableCoding
 from .unfamiliar import Unfamiliar
 from .windows import Recorded, Timeline
+
+WILD_ROW = (
+    "many of its numbers are far outside those of the training rows. Give them in the same units and order, and "
+    "any that are missing as gaps. `score` can find such rows."
+)
 
 
 class Preprocessor(Config):
@@ -69,6 +77,8 @@ class Preprocessor(Config):
         if self.layout.image:
             given = as_rows(data) if is_table(data) else data
             data = as_pixels(given, self.layout.image, self.photos, Notes() if notes is None else notes)
+            if data is not given:
+                self._check_scale_of_resized(given)
         if self.clips:
             given = as_rows(data) if is_table(data) else data
             notes = Notes() if notes is None else notes
@@ -79,6 +89,16 @@ class Preprocessor(Config):
         if lengths and isinstance(raw, pd.DataFrame):
             return spread_lists(raw, lengths, wanted=lambda name: False)
         return raw
+
+    def _check_scale_of_resized(self, given: Any) -> None:
+        """Pixels of another size must be on the scale that a model of bytes asks of those that are its own size."""
+        expected = self.coding.expected_range if self.coding.kind == "array" else None
+        photos = one_per_row(given)
+        if expected is None or photos is None or not self.photos or self.photos.ranges:
+            return
+        for photo in photos:
+            if isinstance(photo, np.ndarray | list):
+                expected.apply(flatten([photo]), Notes())
 
     def transform(self, raw: Raw, notes: Notes | None = None) -> np.ndarray:
         """float32 features, [rows, layout.width]. `notes` gains what was filled, clipped or ignored."""
@@ -106,6 +126,27 @@ class Preprocessor(Config):
         if notes is not None and self.coding.kind == "table":
             self.note_ignored_columns(self.coding.frame(raw).columns.tolist(), notes)
         return features
+
+    @property
+    def refuses_wild_rows(self) -> bool:
+        """Whether `check_units` applies. A signal may be far stronger than in training, and still be in its units."""
+        if self.sequence or self.clips:
+            return False
+        return self.coding.kind == "array" or any(column.type == "number" for column in self.coding.columns)
+
+    def check_units(self, raw: Raw, features: np.ndarray) -> None:
+        """Refuse a row with so many numbers far from training's that what is left of it bears no prediction."""
+        if self.coding.kind == "table":
+            if np.abs(features).max(initial=0) < BEYOND:  # as for most single rows, whose time counts
+                return
+            wild = self.coding.wild_rows(torch.from_numpy(features))
+        else:
+            numbers = self.coding.numbers(raw, self.reading)
+            wild = self.coding.wild_rows(without_gaps(numbers), torch.from_numpy(np.isnan(numbers)))
+        if wild.any():
+            row = int(wild.byte().argmax())
+            place = f"{origin(raw)}, row {raw.index[row]}" if isinstance(raw, pd.DataFrame) else "A row"
+            raise InputError(f"{place}: {WILD_ROW}")
 
     def unfamiliar(self, raw: Raw) -> Unfamiliar:
         """The cells of a sort that training never saw."""

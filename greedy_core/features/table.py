@@ -7,6 +7,8 @@ from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
+import torch
+from torch import Tensor
 
 from ..config import Config
 from ..errors import InputError
@@ -29,6 +31,7 @@ from ..readers.raw import (
 from ..readers.reading import Reading
 from .columns import Column
 from .layout import Layout
+from .scale import too_many_wild
 from .schema import CONSTANT, EMPTY, ColumnType, fit_column
 from .unfamiliar import LEAST_TRIALS, Unfamiliar, choices
 
@@ -156,6 +159,15 @@ class TableCoding(Config):
             if notes is not None:
                 column.note(cells, notes)
         return np.ascontiguousarray(features.T)
+
+    def wild_rows(self, features: Tensor) -> Tensor:
+        """Which rows have many numbers so far from training's that they were clipped, as [rows, 1]."""
+        pairs = zip(self.columns, self.positions, strict=True)
+        scales = {positions[0]: column.scores for column, positions in pairs if column.type == "number"}
+        numbers = features[:, torch.tensor(list(scales))]
+        lowest = torch.tensor([scores[0] + 1e-4 for scores in scales.values()])
+        highest = torch.tensor([scores[-1] - 1e-4 for scores in scales.values()])
+        return too_many_wild((numbers <= lowest) | (numbers >= highest))
 
     def inverse(self, features: np.ndarray) -> pd.DataFrame:
         pairs = zip(self.columns, self.positions, strict=True)

@@ -13,7 +13,7 @@ import pandas as pd
 
 from ..errors import InputError
 
-Raw: TypeAlias = Any  # scipy is not among a served model's requirements, so its type can't be named here
+Raw: TypeAlias = Any  # scipy is slow to import, so its type is not named here
 
 _CHUNK_CELLS = 2_000_000
 _FEW_COLUMNS = 50  # pandas warns of a frame that holds many more apart

@@ -12,7 +12,7 @@ import greedy_core
 from .store import digest_of, file_digest
 
 WEIGHTS = "model/artifacts/model"  # where `Model.save`'s folder lies among a run's artifacts
-REQUIREMENTS = ("mlflow", "torch", "numpy", "pandas", "pillow", "pyarrow", "pydantic", "safetensors")
+REQUIREMENTS = ("mlflow", "torch", "numpy", "pandas", "pillow", "pyarrow", "pydantic", "safetensors", "scipy")
 _SOURCE_SUFFIXES = (".py", ".c", ".html")
 _CORE = Path(greedy_core.__file__).parent
 

@@ -1,6 +1,7 @@
 """A graph reads tables, arrays and recordings as the model does."""
 
 import numpy as np
+import onnx
 import pandas as pd
 import pytest
 import soundfile
@@ -74,6 +75,8 @@ def test_new_rows_of_a_table(table_model, everything, count):
         ("seen", ["0001-01-01", "2001-01-01 01:00:00+02"]),
         ("active", ["True", "FALSE", "1", "0.0", "Yes", "maybe", None]),
         ("shop", ["1", "2.0", "123456789", None]),
+        ("shop", ["01", "002", "+3", "2.00", "2.5", "-0999"]),
+        ("city", ["Zu\N{COMBINING DIAERESIS}rich"]),
         ("seen", ["2000-02-29T23:59:59.5Z", "1999-12-31 23:30:00-05:30", "2001-01-01T01:00+02:00", "NaT", None]),
         ("seen", ["2000/3/1", "20000301", "2000-03", "1900-03-01", "2100-03-01"]),
         ("born", ["31/12/1999", "1.2.2000", "13-01-99", "05/06/01 13:45", "2000-01-02", "unknown"]),
@@ -93,6 +96,19 @@ def test_gaps_strangers_and_other_spellings(table_model, everything, column, cel
 def test_a_cell_that_the_graph_cannot_read_stops_it(table_model, everything, column, cell):
     with pytest.raises(Exception, match=f'Column "{column}" holds what is not a'):
         answers_of_graph(table_model[1], everything[:1].assign(**{column: cell}))
+
+
+def test_a_line_break_around_a_category_stops_the_graph(table_model, everything):
+    with pytest.raises(Exception, match='Column "city" holds a tab or a line break'):
+        answers_of_graph(table_model[1], everything[:1].assign(city="Lyon\r\n"))
+
+
+def test_no_rows_give_no_rows_and_the_file_is_valid(table_model, everything):
+    exported = export(table_model[0])
+    onnx.checker.check_model(exported.content, full_check=True)
+    [(name, found)] = answers_of_graph(table_model[1], everything[:0]).items()
+    assert exported.outputs == [{"name": name, "type": "float", "shape": ["rows", found.shape[1]]}]
+    assert len(found) == 0
 
 
 def readings(rows):
@@ -121,8 +137,19 @@ def test_arrays(name, tmp_path):
 
 
 def test_pixels_of_another_range_stop_the_graph(tmp_path):
-    with pytest.raises(Exception, match="trained on values from 0 to 255"):
-        answers_of_graph(session_of(preprocessing(tmp_path, train=BYTES)), 200.0 * BYTES)
+    session = session_of(preprocessing(tmp_path, train=BYTES))
+    for stranger in (200.0 * BYTES[:1], BYTES[:1] / 127.5 - 1, BYTES[:1] / 1000 - 0.1):
+        with pytest.raises(Exception, match="trained on values from 0 to 255"):
+            answers_of_graph(session, np.concatenate([BYTES, stranger]))
+
+
+@pytest.mark.parametrize("form", [np.asarray, lambda rows: pd.DataFrame(rows).add_prefix("c")], ids=["array", "table"])
+def test_a_row_in_other_units_stops_a_graph_that_predicts(form, tmp_path):
+    rows = np.random.default_rng(0).normal(10, 1, (60, 5))
+    model = trained(prepared(tmp_path, train=form(rows), labels=np.arange(60) % 2), [], {"kind": "knn"})
+    rows[7] *= 1000
+    with pytest.raises(Exception, match="far outside those of the training rows"):
+        answers_of_graph(session_of(model), form(rows))
 
 
 def timed(table, how):
