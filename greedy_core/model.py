@@ -73,12 +73,14 @@ class Model:
         threshold: float | None = None,
         coverage: float | None = None,
         explain: int | None = None,
+        refuse_wild_rows: bool = True,
         notes: Notes | None = None,
     ) -> pd.DataFrame:
         """The id, `prediction` and one `p_<class>` column per class, in the rows' order.
 
         With `threshold`, the second of two classes is predicted from that probability up. `coverage` adds a set of
         classes, or an interval, that holds the truth for that share of rows. `explain` adds that many reasons.
+        A row in other units than training's is refused, unless the caller means to measure how the model errs there.
         """
         if self.tuned is None or self.target is None or not self.predicts:
             raise InputError(
@@ -87,7 +89,7 @@ class Model:
                 "`greedy embed` gives its features as it is."
             )
         raw, features = self._read(raw, notes)
-        if self.preprocessor.refuses_wild_rows:
+        if refuse_wild_rows and self.preprocessor.refuses_wild_rows:
             assert isinstance(features, np.ndarray)
             self.preprocessor.check_units(raw, features)
         smooth = self.preprocessor.sequence.smooth if self.preprocessor.sequence else 0

@@ -38,7 +38,7 @@ class Range:
     is_signed: bool = False  # whether many of training's values were below 0
 
     def apply(self, values: np.ndarray, notes: Notes) -> np.ndarray:
-        """The rows in this range, with NaN for a gap, as they came. Those on an unknown scale are refused."""
+        """The rows, in which a gap is NaN, converted to this range. Those on an unknown scale are refused."""
         if not len(values) or self._plainly_fit(values):
             return values
         given = without_gaps(values)
@@ -91,19 +91,19 @@ class Range:
         return (far >= LEAST_FAR) & (far > FAR_SHARE * _count(values != 0))
 
     def on_another_scale(self, values: Tensor) -> Tensor:
-        """The rows that are no pixels of this range, as given: 16 bits, say, or −1 to 1, which hardly leaves bytes'."""
+        """The rows that can't be pixels of this range as they stand, such as 16 bits, or −1 to 1 for bytes."""
         if self.takes == "fractions":
-            return self._no_fractions(values) & self.is_image
-        return self._no_whole_levels(values) & (self.takes == "bytes" or self.is_whole)
+            return self._unlike_fractions(values) & self.is_image
+        return self._unlike_levels(values) & (self.takes == "bytes" or self.is_whole)
 
-    def _no_fractions(self, values: Tensor) -> Tensor:
+    def _unlike_fractions(self, values: Tensor) -> Tensor:
         largest = _largest(values)
         has_few_levels = _are_bytes(values) & (largest > 1) & (largest <= FEW_LEVELS)
         # Noise takes a picture below 0 too, but leaves its bright parts bright.
         is_centred = (_count(values < -0.05) > FAR_SHARE * values.shape[1]) & (largest < 0.75)
         return self.mostly_far(values) | has_few_levels | is_centred
 
-    def _no_whole_levels(self, values: Tensor) -> Tensor:
+    def _unlike_levels(self, values: Tensor) -> Tensor:
         largest = _largest(values)
         has_fractions = _any(~_is_whole(values))
         is_signed = _any(values < 0) & (has_fractions | (largest <= 1))

@@ -163,11 +163,10 @@ class TableCoding(Config):
     def wild_rows(self, features: Tensor) -> Tensor:
         """Which rows have many numbers so far from training's that they were clipped, as [rows, 1]."""
         pairs = zip(self.columns, self.positions, strict=True)
-        scales = {positions[0]: column.scores for column, positions in pairs if column.type == "number"}
-        numbers = features[:, torch.tensor(list(scales))]
-        lowest = torch.tensor([scores[0] + 1e-4 for scores in scales.values()])
-        highest = torch.tensor([scores[-1] - 1e-4 for scores in scales.values()])
-        return too_many_wild((numbers <= lowest) | (numbers >= highest))
+        ends = {positions[0]: column.clipped_beyond() for column, positions in pairs if column.type == "number"}
+        numbers = features[:, torch.tensor(list(ends))]
+        lowest, highest = torch.tensor(list(ends.values())).T
+        return too_many_wild((numbers < lowest) | (numbers > highest))
 
     def inverse(self, features: np.ndarray) -> pd.DataFrame:
         pairs = zip(self.columns, self.positions, strict=True)

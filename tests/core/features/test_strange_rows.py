@@ -128,11 +128,13 @@ def test_a_row_in_other_units_gets_a_score_but_no_prediction(form, scaled, tmp_p
     for given in (rows, rows[-1:]):
         with pytest.raises(InputError, match=r"training rows"):
             model.predict(form(given))
+    assert len(model.predict(form(rows), refuse_wild_rows=False)) == len(rows)
 
 
-def test_a_rare_class_that_lies_far_out_is_predicted(tmp_path):
-    rare = np.arange(2000) % 200 == 0
-    rows = RANDOM.normal(size=(2000, 4)) + 14 * rare[:, None]
+@pytest.mark.parametrize("form", [np.asarray, pd.DataFrame], ids=["array", "table"])
+def test_a_rare_class_that_lies_far_out_is_predicted(form, tmp_path):
+    rare = np.arange(10_000) < 5
+    rows = form(np.random.default_rng(0).normal(size=(10_000, 4)) * ~rare[:, None] + 9 * rare[:, None])
     model = trained(prepared(tmp_path, train=rows, labels=rare.astype(int), test_fraction=0), [], {"kind": "knn"})
     assert (model.preprocessor.transform(rows[rare]) == 8).all()
     assert model.predict(rows[rare])["prediction"].all()
