@@ -209,7 +209,7 @@ class GreedyClassifier(ClassifierMixin, _Greedy):
         y, known = _labelled(self, raw, y, self.missing_label)
         check_classification_targets(y)
         if self.missing_label is None:
-            _refuse_lone_negative(y, least=len(y) / 2)
+            _refuse_lone_negative(y, allowed=0)
         self.classes_, indices = np.unique(y, return_inverse=True)
         if len(self.classes_) < 2:
             raise ValueError("y holds one class, which leaves nothing to learn. Label rows of another.")
@@ -255,7 +255,7 @@ class GreedyRegressor(RegressorMixin, _Greedy):
         y, known = _labelled(self, raw, y, self.missing_label)
         y = y.astype(np.float64)
         if self.missing_label is None:
-            _refuse_lone_negative(y, least=len(y) / 2)
+            _refuse_lone_negative(y, allowed=1)  # among measurements, a single −1 is just the lowest
         target = Target(task="regression", mean=y.mean(), scale=y.std() or 1)
         return self._fit(raw, self.finetune, _spread((y - target.mean) / target.scale, known, 0), target)
 
@@ -278,11 +278,11 @@ def _is_plain_array(frame: pd.DataFrame) -> bool:
     return frame.columns.dtype.kind == "i" and all(dtype.kind in "iuf" for dtype in frame.dtypes)
 
 
-def _refuse_lone_negative(y: np.ndarray, least: float) -> None:
-    """Refuse a number such as −1, which may mean "no label", if more than `least` rows hold it."""
+def _refuse_lone_negative(y: np.ndarray, allowed: int) -> None:
+    """Refuse a number such as −1, which may mean "no label", if more than `allowed` rows hold it."""
     negative = lone_negative(y) if y.dtype.kind in "if" else None
     count = np.count_nonzero(y == negative)
-    if count > least:
+    if count > allowed:
         raise InputError(
             f'{count:,} of y\'s {len(y):,} labels are {negative:g}, the only negative one. If that means "no label", '
             f"pass missing_label={negative:g}. If it is a real label, pass missing_label=numpy.nan."

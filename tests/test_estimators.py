@@ -46,11 +46,18 @@ def test_a_search_on_a_raw_table_with_most_labels_missing():
     assert search.score(table, y) > 0.8
 
 
-def test_minus_one_is_a_class_unless_it_is_declared_missing():
+def test_minus_one_beside_other_classes_must_be_declared():
     X, y = load_wine(return_X_y=True)
-    y[::2] = -1
-    assert GreedyClassifier(SMALL, finetune=QUICK).fit(X, y).classes_.tolist() == [-1, 0, 1, 2]
-    assert GreedyClassifier(SMALL, finetune=QUICK, missing_label=-1).fit(X, y).classes_.tolist() == [0, 1, 2]
+    y[np.arange(len(y)) % 5 < 2] = -1
+
+    def classes(y, **settings):
+        return GreedyClassifier(SMALL, finetune="knn", **settings).fit(X, y).classes_.tolist()
+
+    with pytest.raises(ValueError, match=r"missing_label=-1.*missing_label=numpy.nan"):
+        classes(y)
+    assert classes(y, missing_label=-1) == [0, 1, 2]
+    assert classes(y, missing_label=np.nan) == [-1, 0, 1, 2]
+    assert classes(np.where(y > 0, 1, -1)) == [-1, 1]
 
 
 def test_the_regressor_answers_in_the_targets_units():
@@ -76,14 +83,6 @@ def test_the_example_in_the_docs():
 
 def features(X, **settings):
     return GreedyTransformer(SMALL, random_state=0, **settings).fit_transform(X)
-
-
-def test_minus_one_on_most_rows_must_be_declared():
-    X, y = load_wine(return_X_y=True)
-    y[np.arange(len(y)) % 4 > 0] = -1
-    with pytest.raises(ValueError, match=r"missing_label=-1.*missing_label=numpy.nan"):
-        GreedyClassifier(SMALL, finetune="knn").fit(X, y)
-    assert GreedyClassifier(SMALL, finetune="knn", missing_label=np.nan).fit(X, y).classes_[0] == -1
 
 
 def test_a_regressor_is_told_what_minus_one_means_too():
