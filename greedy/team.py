@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypedDict, cast
 from uuid import UUID
 
 from greedy_core.errors import InputError
-from greedy_infra.presence import using
+from greedy_infra.presence import is_present, using
 from greedy_infra.services import Services, open_services
 
 if TYPE_CHECKING:
@@ -114,25 +114,28 @@ def submit(
                 deployed = deploying.deploy(server, store, parse_spec(document), upload=False)
                 deployment_id = deployed["deployments"][str(name)]
             started = start_run(server, deployment_id, {"spec": document}, idempotency_key)
-        ended = outcome(server, started["flow_run_id"], wait) if wait else {}
+        ended = outcome(server, store.bucket, started["flow_run_id"], wait) if wait else {}
         return started | {"uploads": uploads} | ended
 
 
 def result(flow_run_id: str, *, wait: bool = False) -> dict[str, Any]:
     """A run's `state`, and its result once it has finished. A run that failed raises its error."""
-    with _server(open_services()) as server:
+    services = open_services()
+    with _server(services) as server:
         from greedy_flows.submit import outcome
 
-        return outcome(server, _checked(flow_run_id), wait)
+        return outcome(server, services.store.bucket, _checked(flow_run_id), wait)
 
 
 def cancel(flow_run_id: str) -> dict[str, str]:
     """Stop a run and its jobs. Finished layers and checkpoints stay in the store."""
-    with _server(open_services()) as server:
+    services = open_services()
+    with _server(services) as server:
         from greedy_flows.server import FINAL
 
         run = server.run(_checked(flow_run_id))
-        if run["state_type"] == "CRASHED" and any(job["state_type"] not in FINAL for job in server.jobs_of(run["id"])):
+        has_jobs = any(job["state_type"] not in FINAL for job in server.jobs_of(run["id"]))
+        if run["state_type"] == "CRASHED" and (has_jobs or is_present(services.store.bucket, run["id"])):
             # After a long outage Prefect takes a live run for dead, and lets no Crashed run go to Cancelling.
             server.set_state(run["id"], "CANCELLED", "The run was cancelled.")
         server.cancel(run)

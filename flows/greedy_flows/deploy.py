@@ -17,9 +17,17 @@ from . import served
 from .names import DeploymentName
 from .pools import prepare_pools, put_automation, put_deployment
 from .server import Json, Server
+from .snapshots import refuse_snapshots, snapshots_of, unshared_snapshots
 
 CHAINED = ("finetune", "sample")
 log = logging.getLogger("greedy")
+
+# What a chained job takes from the pretraining before it: the first word of its last message, and its spec's `data`.
+_NEW_VERSION: Json = {"__prefect_kind": "jinja", "template": "{{ event.resource['prefect.state-message'].split()[0] }}"}
+_NEW_DATA: Json = {
+    "__prefect_kind": "json",
+    "value": {"__prefect_kind": "jinja", "template": "{{ flow_run.parameters['spec']['data'] | tojson }}"},
+}
 
 
 def deploy(
@@ -35,10 +43,15 @@ def deploy(
 ) -> Json:
     """Make the deployments say exactly this: a schedule or a chain that isn't given again is removed."""
     name = spec.name
-    _check_chain(chain, spec, finetune_spec or spec, samples)
+    tuning = finetune_spec or spec
+    _check_chain(chain, spec, tuning, samples)
+    if schedule:
+        refuse_snapshots(snapshots_of(store, spec, upload), "A schedule")
+    if "finetune" in chain:
+        refuse_snapshots(unshared_snapshots(store, tuning, spec, upload), "The chained fine-tuning")
     pretraining, uploads = for_workers(store, spec, upload)
     finetuning, more_uploads = for_workers(store, finetune_spec, upload) if finetune_spec else (pretraining, {})
-    notes = _schedule_notes(server, name, schedule, uploads)
+    notes = _schedule_notes(server, name, schedule)
 
     prepare_pools(server)
     schedules = [{"schedule": schedule.model_dump(mode="json")}] if schedule else []
@@ -62,8 +75,11 @@ def deploy(
         "finetune": put(served.finetune, {"model": name, "spec": finetuning}, []),
         "sample": put(served.sample, {"model": name, "n": samples, "label": None}, []),
     }
+    handed_on = {"finetune": {"model": _NEW_VERSION}, "sample": {"model": _NEW_VERSION}}
+    if snapshots_of(store, tuning, upload):
+        handed_on["finetune"]["new_data"] = _NEW_DATA
     for job in CHAINED:
-        automation = _after(ids["pretrain"], ids[job]) if job in chain else None
+        automation = _after(ids["pretrain"], ids[job], handed_on[job]) if job in chain else None
         title = f"greedy: {DeploymentName(job, name)} after {DeploymentName('pretrain', name)}"
         put_automation(server, title, automation)
     for note in notes:
@@ -107,12 +123,7 @@ def _check_chain(chain: Collection[str], spec: Spec, tuning: Spec, samples: int)
         raise InputError(f"{samples} samples are too few.\nAsk for at least one.")
 
 
-def _schedule_notes(server: Server, name: str, schedule: CronSchedule | None, uploads: dict[str, str]) -> list[str]:
-    if schedule and uploads:
-        return [
-            f"The schedule will retrain on today's snapshot of {', '.join(uploads)}, and never see new data. "
-            "Keep the data where the workers read it (s3:// or https://), or deploy again when it changes."
-        ]
+def _schedule_notes(server: Server, name: str, schedule: CronSchedule | None) -> list[str]:
     pretraining = DeploymentName("pretrain", name)
     before = server.deployment(pretraining)
     if not schedule and before and before["schedules"]:
@@ -120,17 +131,17 @@ def _schedule_notes(server: Server, name: str, schedule: CronSchedule | None, up
     return []
 
 
-def _after(pretraining: str, job: str) -> Json:
-    """Start `job` on the version that a run of `pretraining` has just named in its last state."""
+def _after(pretraining: str, job: str, parameters: Json) -> Json:
+    """Start `job` whenever a run of `pretraining` completes, whatever the name of its last state."""
     related = {"prefect.resource.role": "deployment", "prefect.resource.id": f"prefect.deployment.{pretraining}"}
-    model = {"__prefect_kind": "jinja", "template": "{{ event.resource['prefect.state-message'] }}"}
     return {
         "trigger": {
             "type": "event",
             "posture": "Reactive",
+            "match": {"prefect.state-type": "COMPLETED"},
             "match_related": related,
-            "expect": ["prefect.flow-run.Completed"],
+            "expect": ["prefect.flow-run.*"],
             "for_each": ["prefect.resource.id"],
         },
-        "actions": [{"type": "run-deployment", "deployment_id": job, "parameters": {"model": model}}],
+        "actions": [{"type": "run-deployment", "deployment_id": job, "parameters": parameters}],
     }

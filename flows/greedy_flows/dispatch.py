@@ -15,9 +15,9 @@ from prefect.runtime import flow_run
 
 from greedy_infra.retry import ServiceError
 from greedy_infra.services import Services
-from greedy_infra.settings import Settings
 from greedy_tasks.devices import announce_device
 
+from .liveness import true_run
 from .names import TaskName
 from .pools import JOB_DEPLOYMENT, prepare_pools
 from .results import error_of, result_of
@@ -62,14 +62,15 @@ class ThisProcess:
 class GpuPool:
     """Runs each task as a child of this flow run, on a worker of the `gpu` pool."""
 
-    settings: Settings
+    services: Services
     devices: set[str] = field(default_factory=set)
     stopping: threading.Event = field(default_factory=threading.Event)  # set when the flow wants its jobs stopped
 
     def run(self, task: Task[..., R], **arguments: Any) -> R:
         parameters = {"task": str(TaskName.of(task)), "arguments": arguments}
         step = uuid.uuid4().hex
-        with team_server(self.settings) as server:
+        with team_server(self.services.settings) as server:
+            server.outlast_outages()
             for attempt in range(1, ATTEMPTS + 1):
                 run = self._run_job(server, task.name, parameters, f"{flow_run.id}:{step}:{attempt}")
                 # Prefect's own retries don't cover a worker that died.
@@ -78,8 +79,9 @@ class GpuPool:
                 log.warning("%s crashed on attempt %d of %d: %s", task.name, attempt, ATTEMPTS, run["state"]["message"])
             if run["state_type"] != "COMPLETED":
                 raise error_of(server, run)
-            result = server.call(lambda: result_of(run["id"])) or {}
-        self.devices.add(result.get("device", "unknown"))  # an older worker doesn't say
+            result = server.call(lambda: result_of(run["id"]))
+        assert result is not None
+        self.devices.add(result["device"])
         return result["value"]
 
     def each(self, function: Callable[[T], R], items: Sequence[T]) -> list[R]:
@@ -100,13 +102,14 @@ class GpuPool:
         start: Callable[..., Any] = run_deployment
         request = {"parameters": parameters, "flow_run_name": name, "idempotency_key": key, "timeout": 0}
         child = server.call(lambda: start(str(JOB_DEPLOYMENT), **request))
+        bucket = self.services.store.bucket
         pause = 0.5
-        run = server.run(child.id)
+        run = true_run(server, bucket, child.id)
         while run["state_type"] not in FINAL:
             # Short jobs are noticed quickly, and long ones cost the server little.
             pause = min(1.07 * pause, LONGEST_PAUSE_SECONDS)
             self._pause(pause)
-            run = server.run(child.id)
+            run = true_run(server, bucket, child.id)
         return run
 
     def _pause(self, seconds: float) -> None:
@@ -124,4 +127,4 @@ def workers_if_any(services: Services) -> Gpu:
             if workers:
                 prepare_pools(server)
                 log.info("Training on the gpu pool (live workers: %d)", len(workers))
-    return GpuPool(settings) if workers else ThisProcess(services)
+    return GpuPool(services) if workers else ThisProcess(services)

@@ -3,7 +3,7 @@
 import httpx
 
 from .names import DeploymentName
-from .server import FINAL, POOLS, Json, Server
+from .server import CLIENT_RETRIES, FINAL, POOLS, Json, Server
 
 TAG = "greedy"
 JOB_DEPLOYMENT = DeploymentName("gpu-job", "greedy")
@@ -25,9 +25,11 @@ def prepare_pools(server: Server) -> None:
     put_deployment(server, JOB_DEPLOYMENT, "gpu", job)
 
     ours = {"prefect.resource.role": "tag", "prefect.resource.id": f"prefect.tag.{TAG}"}
-    ended = [state.capitalize() for state in FINAL]
-    silent = _silence(["Running", "heartbeat"], ["heartbeat", *ended], SILENT_SECONDS, [ours])
+    silent = _silence(["Running", "heartbeat"], ["*"], SILENT_SECONDS, [ours])  # its last state may have any name
     _watch(server, WATCHES[0], silent, "CRASHED")
+
+    # A run that has yet to start, or is being cancelled, can end only under the usual names.
+    ended = [state.capitalize() for state in FINAL]
 
     # On a cluster, a run may rightly wait hours for a node.
     plain = [name for name, pool in pools.items() if pool["type"] == "process"]
@@ -42,7 +44,12 @@ def prepare_pools(server: Server) -> None:
 def put_deployment(server: Server, name: DeploymentName, pool: str, fields: Json) -> str:
     """Create or replace a deployment, and return its id."""
     # Set here, so that they hold on a worker however it was started.
-    environment = {"PREFECT_FLOWS_HEARTBEAT_FREQUENCY": str(HEARTBEAT_SECONDS), "PREFECT_LOGGING_EXTRA_LOGGERS": TAG}
+    environment = {
+        "PREFECT_FLOWS_HEARTBEAT_FREQUENCY": str(HEARTBEAT_SECONDS),
+        "PREFECT_LOGGING_EXTRA_LOGGERS": TAG,
+        "PREFECT_CLIENT_MAX_RETRIES": str(CLIENT_RETRIES),
+        "PREFECT_CLIENT_RETRY_EXTRA_CODES": "500",  # Prefect's answer while its database is away
+    }
     deployment = {
         "name": name.name,
         "flow_id": server.send("POST", "/flows/", {"name": name.flow})["id"],
@@ -70,6 +77,11 @@ def put_automation(server: Server, name: str, automation: Json | None) -> None:
         server.send("DELETE", f"/automations/{other['id']}")
 
 
+def silence_message(seconds: int) -> str:
+    """The message of the state in which a watch puts a silent run."""
+    return f"Its worker was silent for {seconds} s."
+
+
 def _pool(server: Server, name: str) -> Json:
     if found := server.send("GET", f"/work_pools/{name}"):
         return found
@@ -83,11 +95,7 @@ def _pool(server: Server, name: str) -> Json:
 
 def _watch(server: Server, name: str, silence: Json, state: str) -> None:
     """Put a silent run in this state. A killed worker reports nothing, so its run would stay as it is for ever."""
-    action = {
-        "type": "change-flow-run-state",
-        "state": state,
-        "message": f"Its worker was silent for {silence['within']} s.",
-    }
+    action = {"type": "change-flow-run-state", "state": state, "message": silence_message(silence["within"])}
     put_automation(server, name, {"trigger": silence, "actions": [action]})
 
 

@@ -29,6 +29,8 @@ def prefect_api(services: Services) -> Iterator[None]:
         from prefect.exceptions import Abort
         from prefect.settings import temporary_settings
 
+        from .server import CLIENT_RETRIES
+
         if server and server.process:
             warm_up()
 
@@ -46,8 +48,9 @@ def prefect_api(services: Services) -> Iterator[None]:
                 redacted(f"Prefect at {address['api.url']} can't be used ({type(error).__name__}).\n")
                 + "Check PREFECT_API_URL and PREFECT_API_AUTH_STRING, with `greedy doctor`."
             ) from None
+        patience: dict[Any, object] = {} if server else {"client.max_retries": CLIENT_RETRIES}  # a team's may restart
         try:
-            with using(services.store.bucket):
+            with temporary_settings(patience), using(services.store.bucket):
                 yield
         except Abort as stop:
             raise ServiceError(f"{stop}\nRunning it again resumes from what it had stored.") from None

@@ -1,13 +1,17 @@
 """The flows as the `cpu` pool runs them: the same steps, with the heavy ones sent to the `gpu` pool."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from prefect import State, flow
 from prefect.runtime import flow_run
 from prefect.states import Completed
 
+from greedy_core.spec import parse_spec
+from greedy_infra.services import Services
 from greedy_tasks.samples import Request
+from greedy_tasks.upload import uploaded_locations
 
 from .dispatch import GpuPool
 from .finetune import finetune_on
@@ -15,33 +19,53 @@ from .job import on_worker
 from .pretrain import pretrain_on
 from .sample import sample_on
 from .server import Server, team_server
+from .snapshots import refuse_snapshots, with_new_data
 
 
 # `spec` is typed loosely, so that it is `parse_spec` that explains a wrong one.
 @flow(name="pretrain", persist_result=False)
 def pretrain(spec: Any) -> State:
     """Train each layer, fine-tune if the spec says so, and register the model."""
-    return _serve(pretrain_on, spec)
+    with _serving(spec) as services:
+        return _ending(pretrain_on(services, GpuPool(services), spec))
 
 
 @flow(name="finetune", persist_result=False)
-def finetune(model: str, spec: Any) -> State:
-    """Fine-tune a registered stack on the spec's labels, as a new version."""
-    return _serve(finetune_on, model, spec)
+def finetune(model: str, spec: Any, new_data: dict[str, Any] | None = None) -> State:
+    """Fine-tune a registered stack on the spec's labels, as a new version.
+
+    A chain gives `new_data`, the `data` of the pretraining before, whose files take the place of the spec's uploads.
+    """
+    with _serving(None if new_data else spec) as services:
+        if new_data:
+            spec = with_new_data(services.store, spec, new_data)
+        return _ending(finetune_on(services, GpuPool(services), model, spec))
 
 
 @flow(name="sample", persist_result=False)
 def sample(model: str, n: int = 100, label: str | int | None = None, seed: int = 0) -> State:
     """Draw samples from a registered model, and save them to the store and to MLflow."""
-    return _serve(sample_on, Request(model=model, n=n, label=label, seed=seed))
+    with _serving(None) as services:
+        request = Request(model=model, n=n, label=label, seed=seed)
+        return _ending(sample_on(services, GpuPool(services), request))
 
 
-def _serve(steps: Callable[..., dict[str, Any]], *parameters: Any) -> State:
+@contextmanager
+def _serving(spec: Any) -> Iterator[Services]:
+    """Yield the worker's services. A run that started by itself is refused if its `spec` names a snapshot."""
     with on_worker() as services:
         with team_server(services.settings) as server:
-            _skip_overdue_ticks(server, server.run(flow_run.id))
-        result = steps(services, GpuPool(services.settings), *parameters)
-    # The event of this state carries its message, from which a chained job learns the exact version.
+            run = server.run(flow_run.id)
+            _skip_overdue_ticks(server, run)
+        # `deploy` makes no such schedule or trigger, but Prefect's own pages can.
+        unasked = run["auto_scheduled"] or (run["created_by"] or {}).get("type") == "AUTOMATION"
+        if spec and unasked:
+            refuse_snapshots(uploaded_locations(services.store, parse_spec(spec)), "A schedule or a trigger")
+        yield services
+
+
+def _ending(result: dict[str, Any]) -> State:
+    """The run's last state. A chained job learns the exact version from the first word of its message."""
     return Completed(message=result["model"])
 
 

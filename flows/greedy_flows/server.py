@@ -23,6 +23,8 @@ Json = dict[str, Any]
 POOLS = ("cpu", "gpu")
 FINAL = ("COMPLETED", "FAILED", "CRASHED", "CANCELLED")
 CANCELLED = ("CANCELLING", "CANCELLED")
+OUTAGE_SECONDS = 3600  # how long Prefect may be away before whoever waits for a run gives up
+CLIENT_RETRIES = 8  # of Prefect's own client in a run. Its pauses double, and come to about 8 minutes
 _PAGE = 200
 
 
@@ -30,6 +32,10 @@ class Server:
     def __init__(self, client: SyncPrefectClient, retry_seconds: float) -> None:
         self.client = client
         self.retry_seconds = retry_seconds
+
+    def outlast_outages(self) -> None:
+        """Be far more patient from now on. Call this before waiting for a run, which goes on without Prefect."""
+        self.retry_seconds = max(self.retry_seconds, OUTAGE_SECONDS)
 
     def call(self, request: Callable[[], T]) -> T:
         """Make a request that is safe to repeat."""

@@ -1,7 +1,7 @@
 """Stopping a flow run that has been cancelled, along with its jobs.
 
 Prefect tells a run of its cancellation through a connection that doesn't outlast an outage, and tells a run
-outside a worker nothing. So every run also looks at its own state.
+outside a worker nothing. So every run also looks at its own state, and corrects it if it was taken for dead.
 """
 
 import signal
@@ -14,6 +14,7 @@ from prefect.runtime import flow_run
 
 from greedy_infra.settings import Settings
 
+from .liveness import come_back, is_taken_for_dead
 from .server import CANCELLED, FINAL, Server, team_server
 
 LOOK_SECONDS = 5.0
@@ -35,11 +36,12 @@ def stoppable(settings: Settings, *, is_job: bool = False) -> Iterator[None]:
     parent_id = flow_run.parent_flow_run_id if is_job else None
 
     def must_stop(server: Server) -> bool:
-        state = server.run(run_id)["state_type"]
-        if parent_id is None:
-            return state in CANCELLED
-        # A job that was taken for dead has been replaced, and would only keep its successor from the GPU.
-        return state in (*CANCELLED, "CRASHED") or server.run(parent_id)["state_type"] in CANCELLED
+        run = server.run(run_id)
+        if is_taken_for_dead(run):
+            come_back(server, run)
+        if run["state_type"] in CANCELLED:
+            return True
+        return parent_id is not None and server.run(parent_id)["state_type"] in CANCELLED
 
     try:
         with _interrupting_when(must_stop, settings):
@@ -74,11 +76,12 @@ def _interrupting_when(must_stop: Callable[[Server], bool], settings: Settings) 
 
     watcher = threading.Thread(target=_watch, args=(must_stop, settings, done), daemon=True)
     previous = signal.signal(_SIGNAL, interrupt)
+    watcher.start()
     try:
-        watcher.start()
         yield
     finally:
         done.set()
+        watcher.join(LOOK_SECONDS)  # so that a state which it is setting comes before the run's last one
         signal.signal(_SIGNAL, previous or signal.SIG_DFL)
 
 

@@ -6,7 +6,9 @@ import uuid
 from collections import Counter
 
 from greedy_core.errors import InputError
+from greedy_infra.bucket import Bucket
 
+from .liveness import true_run
 from .results import error_of, result_of
 from .server import FINAL, POOLS, Json, Server
 
@@ -32,13 +34,15 @@ def start_run(server: Server, deployment_id: str, parameters: Json, idempotency_
     return {"flow_run_id": run["id"], "state": run["state"]["name"], "created": created}
 
 
-def outcome(server: Server, flow_run_id: str, wait: bool) -> Json:
+def outcome(server: Server, bucket: Bucket, flow_run_id: str, wait: bool) -> Json:
     """The run's state, with its result once it has one. A run that failed raises its error here."""
-    run = server.run(flow_run_id)
+    run = true_run(server, bucket, flow_run_id)
+    if wait:
+        server.outlast_outages()
     shown = Counter[str]()  # how many lines of each run's log have been read
     while wait and run["state_type"] not in FINAL:
         time.sleep(POLL_SECONDS)
-        run = server.run(flow_run_id)
+        run = true_run(server, bucket, flow_run_id)
         _relay_logs(server, flow_run_id, shown)
     state = {"flow_run_id": run["id"], "state": run["state"]["name"]}
     if run["state_type"] not in FINAL:

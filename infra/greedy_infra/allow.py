@@ -12,6 +12,8 @@ import httpx
 from greedy_core.errors import InputError
 from greedy_core.learners.hub.files import is_folder
 
+from .settings import FLOW_RUN_SETTING
+
 SETTING = "GREEDY_ALLOWED_DATA"
 MODELS_SETTING = "GREEDY_ALLOWED_MODELS"
 
@@ -26,7 +28,7 @@ class AllowList:
     def from_environment(cls, always: Iterable[str] = ()) -> "AllowList":
         """The list in force in this process. A worker that was given no list allows only `always`."""
         listed = os.environ.get(SETTING)
-        on_worker = "PREFECT__FLOW_RUN_ID" in os.environ  # set by every kind of Prefect worker
+        on_worker = FLOW_RUN_SETTING in os.environ
         if listed is None and not on_worker:
             return cls()
         return cls((*always, *(place.strip() for place in (listed or "").split(",") if place.strip())))

@@ -3,6 +3,7 @@
 import os
 import socket
 import threading
+import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
@@ -11,6 +12,7 @@ from .bucket import Bucket, FolderBucket
 from .disk import explaining_disk_faults
 from .keys import Folder, StoreKey
 from .retry import ServiceError
+from .settings import FLOW_RUN_SETTING
 
 FOLDER = Folder.RUNNING
 RENEW_SECONDS = 15
@@ -22,7 +24,7 @@ _COLLECTING = str(StoreKey(Folder.COLLECTING, "now"))
 @contextmanager
 def using(bucket: Bucket) -> Iterator[None]:
     """Wrap all work that relies on what it has found in the store staying there."""
-    key = str(StoreKey(Folder.RUNNING, uuid.uuid4().hex))
+    key = str(StoreKey(Folder.RUNNING, os.environ.get(FLOW_RUN_SETTING, "") + uuid.uuid4().hex))
     done = threading.Event()
 
     def renew() -> None:
@@ -45,6 +47,13 @@ def using(bucket: Bucket) -> Iterator[None]:
         done.set()
         renewer.join()
         bucket.delete(key)
+
+
+def is_present(bucket: Bucket, flow_run_id: str) -> bool:
+    """Say whether a run that a worker started is still at work."""
+    own = str(StoreKey(Folder.RUNNING, flow_run_id))
+    marks = [mark for mark in bucket.entries(Folder.RUNNING) if mark.key.startswith(own)]
+    return any(time.time() - mark.modified < 4 * RENEW_SECONDS and _alive(bucket, mark.key) for mark in marks)
 
 
 @contextmanager

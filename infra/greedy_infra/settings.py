@@ -12,6 +12,8 @@ from greedy_core.errors import InputError
 # A project's .env may hold anything; only these are ours to export.
 _PREFIXES = ("GREEDY_", "PREFECT_", "MLFLOW_", "AWS_", "HF_")
 
+FLOW_RUN_SETTING = "PREFECT__FLOW_RUN_ID"  # every kind of Prefect worker sets it for the run that it starts
+
 _LIBRARY_DEFAULTS = {
     "DO_NOT_TRACK": "1",
     "MLFLOW_DISABLE_TELEMETRY": "true",

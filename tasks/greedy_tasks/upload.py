@@ -18,14 +18,25 @@ from .data import fetching
 log = logging.getLogger("greedy")
 
 
+def local_locations(spec: Spec) -> dict[str, str]:
+    """The data settings that name files on this machine, such as {"train": "train.csv"}."""
+    return {
+        setting: location
+        for setting, location in spec.data.locations().items()
+        if "://" not in location and ("://" not in spec.data.root or Path(location).expanduser().is_absolute())
+    }
+
+
+def uploaded_locations(store: Store, spec: Spec) -> dict[str, str]:
+    """The data settings that name uploads in the store."""
+    uploads = f"{store.bucket.uri(Folder.UPLOADS)}/"
+    return {setting: location for setting, location in spec.data.locations().items() if location.startswith(uploads)}
+
+
 def upload_data(store: Store, spec: Spec) -> tuple[Spec, dict[str, str]]:
     """The spec as a worker can run it, and where each local location went."""
     root = spec.data.root
-    local = {
-        setting: location
-        for setting, location in spec.data.locations().items()
-        if "://" not in location and ("://" not in root or Path(location).expanduser().is_absolute())
-    }
+    local = local_locations(spec)
     if local and not store.settings.store:
         raise InputError(
             f"{next(iter(local.values()))} is on this machine, and there is no shared store to upload it to.\n"

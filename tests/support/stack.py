@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import contextmanager, suppress
 
 import httpx
 from dotenv import dotenv_values
@@ -65,6 +66,25 @@ class Stack:
 
     def pids(self):
         return {path.name: int(path.read_text()) for path in (self.state / "pids").iterdir()}
+
+    @contextmanager
+    def without_prefect(self, how):
+        """Kill or freeze Prefect's server with this signal. After the block, it answers again."""
+
+        def answers():
+            with suppress(httpx.HTTPError):
+                return self.api("/health")
+
+        group = self.pids()["prefect"]
+        self.process.send_signal(signal.SIGSTOP)  # or it would restart Prefect at once
+        try:
+            os.killpg(group, how)
+            yield
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(group, signal.SIGCONT)
+            self.process.send_signal(signal.SIGCONT)
+        eventually(answers)
 
     def api(self, path, body=None):
         return self.http.request("GET" if body is None else "POST", path, json=body).raise_for_status().json()

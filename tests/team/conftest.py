@@ -1,8 +1,10 @@
 import uuid
+from pathlib import Path
 
 import pytest
 
 import greedy
+from greedy_infra.s3 import S3Bucket
 from greedy_infra.services import open_services
 from greedy_tasks.records import Job
 from tests.support.stack import Stack, eventually
@@ -41,6 +43,23 @@ def new_spec(stack):
         }
 
     return make
+
+
+@pytest.fixture
+def in_s3(stack):
+    """Gives a spec whose data is where the workers read it, as a schedule needs."""
+
+    def move(spec):
+        bucket = S3Bucket(f"s3://greedy/data/{spec['name']}", 120)
+        bucket.upload("train.csv", Path("train.csv"))
+        return spec | {"data": spec["data"] | {"root": bucket.root}}
+
+    return move
+
+
+@pytest.fixture
+def endless(new_spec):
+    return new_spec(layers=[{"kind": "rbm", "units": 12, "epochs": 10_000, "batch_size": 1}])
 
 
 @pytest.fixture

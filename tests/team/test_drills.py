@@ -52,6 +52,32 @@ def test_a_schedule_retrains_only_on_new_data_and_a_worse_model_is_not_promoted(
     assert open_services().registry.champion(name).uri == first["model"]
 
 
+def test_a_chained_fine_tuning_learns_from_the_data_of_the_run_before_it(stack, new_spec):
+    spec = new_spec()
+    greedy.deploy(spec, chain=["finetune"], finetune_spec=spec | {"finetune": {"kind": "linear"}})
+    customers(700).to_csv("later.csv", index=False)
+
+    pretrained = greedy.submit(spec, ["data.train=later.csv"], wait=True)
+
+    (tuning,) = eventually(lambda: stack.runs_of(f"finetune/{spec['name']}"))
+    runs = [pretrained["run_id"], greedy.result(tuning["id"], wait=True)["run_id"]]
+    rows = [open_services().tracker.client.get_run(run).data.params["rows"] for run in runs]
+    assert rows[0] == rows[1]
+
+
+def test_a_schedule_that_is_added_in_prefect_does_not_train_on_a_snapshot(stack, new_spec):
+    spec = new_spec()
+    name = f"pretrain/{spec['name']}"
+    deployment = greedy.deploy(spec)["deployments"][name]
+    stack.api(f"/deployments/{deployment}/schedules", [{"schedule": {"cron": "* * * * * */20"}}])
+    try:
+        tick = eventually(lambda: [run for run in stack.runs_of(name) if run["start_time"]])[0]
+    finally:
+        greedy.deploy(spec)
+    with pytest.raises(greedy.InputError, match="one uploaded snapshot"):
+        greedy.result(tick["id"], wait=True)
+
+
 @pytest.mark.parametrize("victim", ["gpu-worker", "s3", "mlflow"])
 def test_a_run_survives_the_killing_of(victim, stack, new_spec, start_training):
     spec = new_spec(epochs=150)

@@ -68,6 +68,8 @@ def test_chained_jobs_run_once_on_the_version_that_was_made(stack, spec, first):
         assert run["parameters"]["model"] == first["model"]
         assert [child["work_pool_name"] for child in stack.children(run["id"])] == ["gpu"]
     assert greedy.result(tuning["id"])["champion"] == f"models:/{spec['name']}/2"
+    pretraining = stack.api(f"/flow_runs/{first['flow_run_id']}")
+    assert tuning["parameters"]["new_data"] == pretraining["parameters"]["spec"]["data"]
     samples = greedy.result(sampling["id"])
     assert samples["rows"] == 5
     assert stored(samples["samples"])
@@ -81,8 +83,8 @@ def test_an_idempotency_key_starts_one_run(stack, spec, first):
     assert len(stack.runs_of(f"pretrain/{spec['name']}")) == 1
 
 
-def test_deploying_again_sets_the_schedule_and_the_chain_to_what_is_given(stack, new_spec):
-    spec = new_spec()
+def test_deploying_again_sets_the_schedule_and_the_chain_to_what_is_given(stack, new_spec, in_s3):
+    spec = in_s3(new_spec())
 
     def schedules_and_chains():
         schedules = stack.api(f"/deployments/name/pretrain/{spec['name']}")["schedules"]
@@ -94,7 +96,7 @@ def test_deploying_again_sets_the_schedule_and_the_chain_to_what_is_given(stack,
         return found and found["limit"]
 
     for _ in range(2):
-        assert "never see new data" in greedy.deploy(spec, cron="0 2 29 2 *", chain=["sample"])["notes"][0]
+        assert not greedy.deploy(spec, cron="0 2 29 2 *", chain=["sample"])["notes"]
         assert schedules_and_chains() == (["0 2 29 2 *"], 1)
         assert limit() == 1
     assert "was removed" in greedy.deploy(spec)["notes"][0]
@@ -108,6 +110,24 @@ def test_deploying_again_sets_the_schedule_and_the_chain_to_what_is_given(stack,
     ]:
         with pytest.raises(greedy.InputError, match=cause):
             greedy.deploy(spec, **wrong)
+
+
+def test_a_chain_follows_a_completed_state_of_any_name(stack, new_spec):
+    spec = new_spec()
+    pretraining = greedy.deploy(spec, chain=["sample"])["deployments"][f"pretrain/{spec['name']}"]
+    state = {"type": "COMPLETED", "name": "HeldBack", "message": "models:/absent/7 is held back: it is worse."}
+
+    def chained():
+        """Prefect takes a moment to load a new automation, so each look ends another run."""
+        if not (runs := stack.runs_of(f"sample/{spec['name']}")):
+            ended = stack.api(f"/deployments/{pretraining}/create_flow_run", {"state": state})
+            assert greedy.result(ended["id"], wait=True)["state"] == "HeldBack"
+        return runs
+
+    runs = eventually(chained, seconds=120, every=3)
+    assert runs[0]["parameters"]["model"] == "models:/absent/7"
+    for run in runs:
+        stack.ended(run["id"])
 
 
 def test_a_bad_spec_over_http_gets_the_commands_message_and_no_gpu(stack, new_spec, cli):

@@ -10,18 +10,12 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-import httpx
 import pytest
 
 import greedy
 from tests.support.stack import FINAL, eventually
 
 pytestmark = pytest.mark.slow
-
-
-@pytest.fixture
-def endless(new_spec):
-    return new_spec(layers=[{"kind": "rbm", "units": 12, "epochs": 10_000, "batch_size": 1}])
 
 
 def has_stopped(stack, run_id):
@@ -90,18 +84,9 @@ def test_ctrl_c_on_a_local_sweep_stops_its_jobs(stack, endless, training_child):
 
 
 def test_cancel_stops_a_run_after_prefect_has_been_away(stack, endless, start_training):
-    def prefect_answers():
-        with suppress(httpx.HTTPError):
-            return stack.api("/health")
-
     run_id, _ = start_training(endless)
-    stack.process.send_signal(signal.SIGSTOP)  # or it would restart Prefect at once
-    try:
-        os.killpg(stack.pids()["prefect"], signal.SIGKILL)
+    with stack.without_prefect(signal.SIGKILL):
         time.sleep(40)
-    finally:
-        stack.process.send_signal(signal.SIGCONT)
-    eventually(prefect_answers)
     assert not has_stopped(stack, run_id)
 
     greedy.cancel(run_id)
@@ -109,11 +94,11 @@ def test_cancel_stops_a_run_after_prefect_has_been_away(stack, endless, start_tr
     assert_stops_within_a_minute(stack, run_id)
 
 
-def test_a_schedule_runs_one_at_a_time_and_skips_the_ticks_that_it_missed(stack, endless):
+def test_a_schedule_runs_one_at_a_time_and_skips_the_ticks_that_it_missed(stack, endless, in_s3):
     def ticks(state):
         return [run["id"] for run in stack.runs_of(f"pretrain/{endless['name']}") if run["state_name"] == state]
 
-    greedy.deploy(endless, cron="* * * * * */10")
+    greedy.deploy(in_s3(endless), cron="* * * * * */10")
     try:
         eventually(lambda: len(ticks("AwaitingConcurrencySlot")) >= 2 and ticks("Running"), seconds=300)
         (first,) = ticks("Running")
