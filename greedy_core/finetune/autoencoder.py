@@ -21,6 +21,7 @@ from .base import Tuned, TunerSettings
 
 
 class UnrolledSettings(Training, TunerSettings):
+    version: ClassVar[int] = 2
     needs_labels: ClassVar[bool] = False
     can_predict: ClassVar[bool] = False
 

@@ -1,7 +1,7 @@
 """Backpropagation through the whole stack and a new head."""
 
 import math
-from typing import Literal
+from typing import ClassVar, Literal
 
 from pydantic import Field
 from torch import Tensor
@@ -24,6 +24,8 @@ HEAD_ROWS = 1500
 
 
 class BackpropSettings(Supervision, ChoosingSettings):
+    version: ClassVar[int] = 2
+
     kind: Literal["backprop"]
     dropout: float | None = Field(None, ge=0, lt=1)  # default: 0.2, or none in a network too narrow to spare units
     input_dropout: float | None = Field(None, ge=0, lt=1)  # default: 0.2 for images, else none

@@ -4,7 +4,7 @@ import tempfile
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Literal
+from typing import ClassVar, Literal
 
 import torch
 from pydantic import Field
@@ -38,6 +38,8 @@ class PredictorSettings(BackpropSettings):
 
 
 class DBMSettings(JointSettings):
+    version: ClassVar[int] = 2  # raise it with backprop's, which trains the predictor
+
     kind: Literal["dbm"]
     momentum: float = Field(0, ge=0, lt=1)  # with it, the weights overshoot the chains that they are chasing
     mean_field_steps: int = Field(10, ge=1, le=1000)

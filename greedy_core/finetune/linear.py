@@ -17,6 +17,7 @@ from .supervision import Supervision, new_head, supervise
 
 
 class LinearSettings(Supervision, NetworkSettings):
+    version: ClassVar[int] = 2
     tunes_layers: ClassVar[bool] = False
 
     kind: Literal["linear"]

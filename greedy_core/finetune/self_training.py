@@ -44,6 +44,7 @@ class LinearHead(Tuned):
 
 
 class SelfTrainingSettings(TunerSettings):
+    version: ClassVar[int] = 2
     tunes_layers: ClassVar[bool] = False
 
     kind: Literal["self_training"]

@@ -48,7 +48,7 @@ UNUSED_WARP = (
 
 
 class SemiSupervisedSettings(Training, ChoosingSettings):
-    version: ClassVar[int] = 5
+    version: ClassVar[int] = 6
 
     kind: Literal["semi_supervised"]
     batch_size: int = Field(200, ge=1, le=65_536)

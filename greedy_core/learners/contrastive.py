@@ -27,6 +27,7 @@ NEVER = -1e4  # a score that a softmax turns into zero
 
 
 class ContrastiveSettings(LayerSettings):
+    version: ClassVar[int] = 2
     learns_from_patches: ClassVar[bool] = False
 
     kind: Literal["contrastive"]
