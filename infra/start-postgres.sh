@@ -2,7 +2,12 @@
 # PostgreSQL, with a database each for Prefect, MLflow and MLflow's accounts.
 set -eu
 : "${GREEDY_POSTGRES_PASSWORD:?is not set: make credentials writes it}"
-export PGDATA="${GREEDY_DATA:?}/pgdata"
+whole="${GREEDY_DATA:?}/pgdata"
+export PGDATA="$whole"
+if [ ! -f "$whole/PG_VERSION" ]; then  # it is made aside, so that a first start that is killed leaves nothing half made
+    PGDATA="$whole.new"
+    rm -rf "$PGDATA"
+fi
 mkdir -p "$PGDATA"
 
 as_owner=
@@ -20,10 +25,13 @@ fi
 
 sql() { $as_owner postgres --single -c log_min_error_statement=panic postgres >/dev/null; }
 
-if [ ! -f "$PGDATA/PG_VERSION" ]; then
+if [ "$PGDATA" != "$whole" ]; then
     $as_owner initdb --username=greedy --auth=reject --encoding=UTF8 --no-locale --no-instructions >/dev/null
     printf 'CREATE DATABASE %s\n' prefect mlflow mlflow_auth | sql
     echo "host all all all scram-sha-256" >"$PGDATA/pg_hba.conf"
+    [ ! -d "$whole" ] || rmdir "$whole"
+    mv "$PGDATA" "$whole"
+    PGDATA="$whole"
 fi
 # Set at every start, so that a new password needs only a restart.
 echo "ALTER ROLE greedy PASSWORD '$GREEDY_POSTGRES_PASSWORD'" | sql

@@ -27,7 +27,12 @@ def migrate(url: str) -> None:
         )
         in_use = inspect(database).has_table("experiments")
     if in_use and last != release:
-        subprocess.run(["mlflow", "db", "upgrade", url], check=True)
+        upgrade = subprocess.run(["mlflow", "db", "upgrade", url])
+        if upgrade.returncode:
+            sys.exit(
+                f"error: MLflow {release} can't upgrade the database, which was last opened by MLflow {last}.\n"
+                f"Run `pip install mlflow=={last}`, or restore a backup into a new stack."
+            )
     with engine.begin() as database:
         database.execute(text(f"COMMENT ON DATABASE mlflow IS '{release}'"))
 

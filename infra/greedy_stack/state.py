@@ -10,6 +10,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from tempfile import NamedTemporaryFile
 
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
@@ -139,9 +140,11 @@ def _free_port(count: int) -> int:
 
 
 def _write_private(path: Path, text: str) -> None:
-    path.touch(mode=0o600)
-    path.chmod(0o600)
-    path.write_text(text)
+    """Replace a file in one step, with one that only this user can read."""
+    path = path.resolve()  # a link to it stays a link
+    with NamedTemporaryFile("w", dir=path.parent, prefix=f".{path.name}.", delete=False) as staged:
+        staged.write(text)
+    Path(staged.name).replace(path)
 
 
 def _certificate() -> str:

@@ -1,6 +1,7 @@
 import json
 import os
 import re
+import signal
 import socket
 import stat
 import subprocess
@@ -11,9 +12,11 @@ import pytest
 
 from greedy_core.errors import InputError
 from greedy_stack.backup import restore
+from greedy_stack.health import answers
 from greedy_stack.state import INFRA, State, write_settings
 from greedy_stack.supervise import Supervisor
 from tests.support.services import ANY_PORTS
+from tests.support.stack import eventually
 
 
 def compose(state, *files):
@@ -98,6 +101,18 @@ def test_a_users_own_lines_in_env_are_kept(tmp_path):
     (tmp_path / ".env").write_text("# mine\nEDITOR=ed\nexport GREEDY_STORE=old")
     write_settings(tmp_path / ".env", {"GREEDY_STORE": "new"})
     assert (tmp_path / ".env").read_text() == "# mine\nEDITOR=ed\nGREEDY_STORE=new\n"
+
+
+@pytest.mark.slow
+def test_postgres_starts_after_a_kill_during_its_first_start(tmp_path):
+    state = State.open(tmp_path, ANY_PORTS)
+    script = INFRA / "start-postgres.sh"
+    with subprocess.Popen([script], env=state.environment("postgres"), start_new_session=True) as first:
+        eventually(lambda: list(tmp_path.glob("postgres/*/PG_VERSION")), seconds=60, every=0.01)
+        os.killpg(first.pid, signal.SIGKILL)
+    with Supervisor(state) as supervisor:
+        supervisor.start(["postgres"])
+        assert answers(state, "postgres")
 
 
 def test_a_port_in_use_is_named(tmp_path):
