@@ -1,13 +1,8 @@
 """Reading audio files, whose folders name their classes, and clips that are sent to a model."""
 
-import io
 import math
-import re
-from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,16 +12,17 @@ from ..errors import InputError
 from .images import common_folder, file_bytes, one_per_row
 from .mel import BANDS, FRAMES_A_SECOND, log_mel, with_length
 from .notes import Notes
-from .opening import damaged, readable
+from .opening import damaged
 from .raw import Images, Raw, chunk_rows
+from .sound_files import decode
 
-LIBRARIES = ("soundfile", "scipy")  # that a model of clips needs
+LIBRARIES = ("av", "soundfile", "scipy")  # that a model of clips needs
 RATES = range(4_000, 16_001)  # that clips are brought to; speech has little above 8 kHz
 LENGTHS = (32, 48, 64, 96, 128, 192, 256, 384, 512)  # in frames; few, so that new clips seldom change the choice
 MOST_FRAMES = 6_000
-LONGEST_SECONDS = 600
-MOST_SAMPLES = 100_000_000  # over all channels
-_UNKNOWN_SIZE = 0x7FFF0000  # a WAV file that was written to a pipe claims this many bytes or more
+_MOST_UPSAMPLING = 1.2  # a clip at a lower rate lacks the top bands, which a model takes for another sound
+_INVERTED = -1 / 3  # a correlation between channels
+_DROWNS = 4  # a channel that is this many times as loud as the others can't be cancelled by them
 
 
 class Clips(Config):
@@ -42,22 +38,21 @@ class Clips(Config):
 
 
 def survey_clips(paths: Sequence[Path], shape: tuple[int, ...] | None) -> Clips:
-    """Look at every file's header, and choose their commonest rate and a length that holds nine in ten whole."""
+    """Look at every file, and choose their lowest rate and a length that holds nine in ten whole."""
     if shape and (shape[1:] != (BANDS,) or shape[0] > MOST_FRAMES):
         raise InputError(
             f"data.shape is {list(shape)}, but audio is read as [frames, {BANDS}], with {FRAMES_A_SECOND} frames a "
             f"second and at most {MOST_FRAMES:,}. Correct it, or remove it."
         )
-    rates: Counter[int] = Counter()
+    rate = RATES[-1]
     seconds = []
     for path in paths:
-        with _opened(path) as sound:
-            rates[sound.samplerate] += 1
-            seconds.append(sound.frames / sound.samplerate)
-    [(rate, _)] = rates.most_common(1)
+        sounds = decode(path)  # since a header may give a wrong length, or none
+        rate = min(rate, *(sound.rate for sound in sounds))
+        seconds.append(sum(sound.seconds for sound in sounds))
     needed = np.quantile(seconds, 0.9) * FRAMES_A_SECOND
     length = next((length for length in LENGTHS if length >= needed), LENGTHS[-1])
-    return Clips(rate=min(max(rate, RATES[0]), RATES[-1]), frames=shape[0] if shape else length)
+    return Clips(rate=max(rate, RATES[0]), frames=shape[0] if shape else length)
 
 
 def read_clips(paths: Sequence[Path], clips: Clips, notes: Notes) -> Iterator[Images]:
@@ -109,53 +104,38 @@ def whole_frames(path: Path, content: bytes | None, name: str, rate: int, notes:
     """All the log-mel frames of a file, or of the `content` that was sent in its place, once brought to that rate."""
     from scipy.signal import resample_poly  # other models are served without scipy
 
-    with _opened(path, content) as sound:
-        channels = sound.read(always_2d=True)
-        own_rate = sound.samplerate
-    if not len(channels) or not np.isfinite(channels).all():
-        raise damaged(path, "its samples can't be read as numbers")
-    samples = channels.mean(axis=1)
-    if not np.ptp(samples):
-        cause = "its channels cancel each other out" if np.ptp(channels, axis=0).any() else "every sample is the same"
-        raise InputError(f"{name} is silent: {cause}. Remove it, or record it again.")
-    if channels.shape[1] > 1:
+    parts = []
+    sounds = decode(path, content)
+    for sound in sounds:
+        if not np.isfinite(sound.channels).all():
+            raise damaged(path, "its samples can't be read as numbers")
+        if rate > max(RATES[0], _MOST_UPSAMPLING * sound.rate):
+            raise InputError(
+                f"{name} has {sound.rate:,} samples a second, and the model listens at {rate:,}, so the higher pitches "
+                "that it goes by are missing. Record at the model's rate or above, or train on such clips too."
+            )
+        samples = _mixed_down(sound.channels, name, notes)
+        samples = samples - samples.mean()
+        parts.append(samples if sound.rate == rate else resample_poly(samples, rate, sound.rate))
+    if not any(np.ptp(sound.channels, axis=0).any() for sound in sounds):
+        raise InputError(f"{name} is silent: every sample is the same. Remove it, or record it again.")
+    if any(sound.channels.shape[1] > 1 for sound in sounds):
         notes.tally("Clips with several channels were mixed down to one", examples=[name])
-    samples = samples - samples.mean()
-    if own_rate != rate:
+    if any(sound.rate != rate for sound in sounds):
         notes.tally(f"Clips were resampled to {rate:,} Hz", examples=[name])
-        samples = resample_poly(samples, rate, own_rate)
-    return log_mel(samples, rate)
+    return log_mel(np.concatenate(parts), rate)
 
 
-@contextmanager
-def _opened(path: Path, content: bytes | None = None) -> Iterator[Any]:
-    """Open a file, or the `content` that was sent in its place."""
-    try:
-        import soundfile
-    except ImportError:
-        raise InputError('Audio files need the extra `audio`. Run: pip install "greedy-pretrain[audio]"') from None
-
-    with readable(path), path.open("rb") if content is None else io.BytesIO(content) as stream:
-        if not stream.read(1):
-            raise InputError(f"{path} is empty. Remove it, or save it again.")
-        stream.seek(0)
-        try:
-            with soundfile.SoundFile(stream) as sound:
-                _check_header(sound, path)
-                yield sound
-        except soundfile.LibsndfileError as error:
-            raise damaged(path, error.error_string) from None
-
-
-def _check_header(sound: Any, path: Path) -> None:
-    # The library reads what there is of a WAV file that was cut short, and says so only in its log.
-    cut_short = re.search(r"^data : (\d+) \(should be", sound.extra_info, re.MULTILINE)
-    if cut_short and int(cut_short[1]) < _UNKNOWN_SIZE:
-        raise damaged(path, "it is shorter than its header says")
-    if not sound.frames:
-        raise InputError(f"{path} is empty: it holds no samples. Remove it, or record it again.")
-    if sound.frames > LONGEST_SECONDS * sound.samplerate or sound.frames * sound.channels > MOST_SAMPLES:
-        raise InputError(
-            f"{path} is too long: a clip may have {LONGEST_SECONDS} seconds, and {MOST_SAMPLES:,} samples. "
-            "Cut it into clips."
-        )
+def _mixed_down(channels: np.ndarray, name: str, notes: Notes) -> np.ndarray:
+    """The mean of the channels, less any that is the inverse of those before it, and so would cancel their sound."""
+    mix, *others = channels.T
+    count = 1
+    for channel in others:
+        covariance = np.mean((mix - mix.mean()) * channel)
+        is_inverted = covariance < _INVERTED * mix.std() * channel.std()
+        if is_inverted and channel.std() < _DROWNS * mix.std():
+            notes.tally("Channels that would cancel the others were left out", examples=[name])
+        else:
+            mix = mix + channel
+            count += 1
+    return mix / count

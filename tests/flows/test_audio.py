@@ -21,7 +21,8 @@ def test_the_guide_goes_from_a_folder_of_clips_to_a_served_model(services, cli):
     assert base64.b64encode(Path("whistles", chosen["file"][0]).read_bytes()).decode() in page
 
     packed = next(Path(services).rglob("MLmodel")).parent
-    assert "soundfile==" in (packed / "requirements.txt").read_text(encoding="utf-8")
+    requirements = (packed / "requirements.txt").read_text(encoding="utf-8")
+    assert "\nav==" in requirements and "\nsoundfile==" in requirements
     clips = [base64.b64encode(Path("new", file).read_bytes()).decode() for file in predictions["file"]]
     served = mlflow.pyfunc.load_model(str(packed)).predict(pd.DataFrame({"clip": clips}))
     pd.testing.assert_frame_equal(served, predictions.drop(columns="file"), atol=1e-5, check_dtype=False)

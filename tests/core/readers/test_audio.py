@@ -11,7 +11,9 @@ import torch
 from greedy_core.errors import InputError
 from greedy_core.features.disturbances import Disturbances
 from greedy_core.randomness import Random
+from greedy_core.readers.audio import whole_frames
 from greedy_core.readers.mel import SILENCE, log_mel, with_length
+from greedy_core.readers.notes import Notes
 from tests.support.tables import features_of, prepared
 
 
@@ -73,6 +75,35 @@ def test_a_bad_clip_is_refused_by_name(clips, spoil, message):
     spoil(clips / "low" / "0.wav")
     with pytest.raises(InputError, match=message):
         prepared(clips.parent, train="clips")
+
+
+@pytest.mark.parametrize("gain", [-1, -0.5, -2])
+def test_an_inverted_channel_does_not_cancel_the_clip(clips, gain):
+    preprocessor = prepared(clips.parent, train="clips").preprocessor
+    mono = soundfile.read(clips / "low" / "0.wav")[0]
+    hiss = np.random.default_rng(0).normal(0, 0.02, len(mono))
+    soundfile.write(clips.parent / "stereo.wav", np.c_[mono, gain * mono + hiss], 8000, "FLOAT")
+    heard = features_of(clips.parent / "stereo.wav", preprocessor)
+    np.testing.assert_array_equal(heard, features_of(clips / "low" / "0.wav", preprocessor))
+
+
+@pytest.mark.parametrize("first", [tone(900), 0 * tone(900), -0.01 * tone(300)], ids=["other", "dead", "crosstalk"])
+def test_other_channels_are_averaged(first, tmp_path):
+    soundfile.write(tmp_path / "stereo.wav", np.c_[first, tone(300)], 8000, "DOUBLE")
+    frames = whole_frames(tmp_path / "stereo.wav", None, "stereo.wav", 8000, Notes())
+    np.testing.assert_allclose(frames, log_mel(first + tone(300), 8000), atol=0.125)
+
+
+def test_a_clip_that_lacks_the_top_bands_is_refused_unless_training_had_its_rate(clips):
+    slow = clips.parent / "slow.wav"
+    soundfile.write(slow, tone(300, 5000), 5000)
+    with pytest.raises(InputError, match="has 5,000 samples a second, and the model listens at 8,000"):
+        features_of(slow, prepared(clips.parent, train="clips").preprocessor)
+
+    slow = slow.rename(clips / "low" / "slow.wav")
+    assert prepared(clips.parent, train="clips").preprocessor.clips.rate == 5000
+    soundfile.write(slow, tone(300, 2000), 2000)
+    assert prepared(clips.parent, train="clips").preprocessor.clips.rate == 4000
 
 
 def test_masks_blank_stripes_and_a_tilt_is_a_straight_line(clips):
