@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, UnidentifiedImageError
 
 from ..errors import InputError
 from . import limits
@@ -22,6 +22,16 @@ from .raw import Images, Raw, chunk_rows, is_sparse
 
 LONGEST_SIDE = 64  # unless data.image_size says otherwise; dense layers gain little from more
 _SAMPLE = 100  # files, from which the size and the colour are taken
+_DARK_TOP_BYTE = 16  # below it, as when 12 bits are stored in 16, too few levels are left
+_TURNS = {
+    "2": Image.Transpose.FLIP_LEFT_RIGHT,
+    "3": Image.Transpose.ROTATE_180,
+    "4": Image.Transpose.FLIP_TOP_BOTTOM,
+    "5": Image.Transpose.TRANSPOSE,
+    "6": Image.Transpose.ROTATE_270,
+    "7": Image.Transpose.TRANSVERSE,
+    "8": Image.Transpose.ROTATE_90,
+}
 _SENT_FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM")  # some of Pillow's others start programs
 
 
@@ -44,8 +54,9 @@ def image_shape(paths: Sequence[Path], size: tuple[int, int] | None, photos: Pho
     colour = False
     for path in paths[:: max(1, len(paths) // _SAMPLE)]:
         with _opened(path) as image:
-            sizes[_make_upright(image, (16, 16))] += 1
-            colour = colour or has_colour(to_bytes(image, (16, 16, 3), photos, Notes(), path.name))
+            upright, whole_size = _upright(image, (16, 16))
+            sizes[whole_size] += 1
+            colour = colour or has_colour(to_bytes(upright, (16, 16, 3), photos, Notes(), path.name))
     if size is None:
         [((height, width), _)] = sizes.most_common(1)
         shrink = min(1, LONGEST_SIDE / max(height, width))
@@ -92,21 +103,26 @@ def _pixels(image: Image.Image, shape: tuple[int, ...], photos: Photos, notes: N
     if getattr(image, "is_animated", False):
         notes.tally("Images with several frames or pages gave only their first", examples=[name])
     deep_colour = image.mode in ("RGB", "RGBA") and any(";16" in str(tile.args) for tile in getattr(image, "tile", []))
-    if _make_upright(image, shape) != shape[:2]:
+    upright, whole_size = _upright(image, shape)
+    if whole_size != shape[:2]:
         notes.tally(f"Images were resized to a height of {shape[0]} and a width of {shape[1]}", examples=[name])
-    pixels = to_bytes(image, shape, photos, notes, name)
-    if deep_colour and pixels.max() < 64:
-        what = "16-bit colour images are read by their top 8 bits, and some came out nearly black"
-        notes.tally(what, examples=[name], fix="Save them with 8 bits, or stretch them to the full range.")
-    return pixels
+    if deep_colour and np.asarray(upright)[..., :3].max() < _DARK_TOP_BYTE:
+        raise InputError(
+            f"{name} has colours of 16 bits, which are read by their top 8, and those are nearly black. "
+            "Save it with 8 bits, or stretch it to the full range."
+        )
+    return to_bytes(upright, shape, photos, notes, name)
 
 
-def _make_upright(image: Image.Image, shape: tuple[int, ...]) -> tuple[int, int]:
-    """Decode the image and turn it as its EXIF says. Return its whole height and width, that way up."""
+def _upright(image: Image.Image, shape: tuple[int, ...]) -> tuple[Image.Image, tuple[int, int]]:
+    """The image, decoded and turned as its EXIF says, and its whole height and width that way up."""
     shorter, longer = sorted(image.size)
     image.draft(None, (4 * shape[1], 4 * shape[0]))  # a JPEG decodes much faster at a fraction of its size
-    ImageOps.exif_transpose(image, in_place=True)
-    return (longer, shorter) if image.height > image.width else (shorter, longer)
+    image.load()  # which turns a TIFF, and then drops its orientation
+    # Pillow's `exif_transpose` also writes the EXIF again, which fails if any other tag has an unusual type.
+    turn = _TURNS.get(str(image.getexif().get(ExifTags.Base.Orientation)))
+    upright = image if turn is None else image.transpose(turn)
+    return upright, (longer, shorter) if upright.height > upright.width else (shorter, longer)
 
 
 @contextmanager

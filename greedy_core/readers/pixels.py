@@ -31,16 +31,25 @@ def to_bytes(image: Image.Image, shape: tuple[int, ...], photos: Photos, notes: 
     if is_deep(image):
         image = Image.fromarray(_scaled(deep_values(image), photos, notes, name))
     if image.has_transparency_data:
-        image = image.convert("RGBA")
-        if image.getchannel("A").getextrema() != (255, 255):
-            notes.tally("Images with transparent parts were laid on white", examples=[name])
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image)
+        image = _opaque(image.convert("RGBA"), notes, name)
     size = (shape[1], shape[0])
     if shape[2:] == (3,):
         return np.asarray(image.convert("RGB").resize(size))
     if image.mode not in ("1", "L") and has_colour(np.asarray(image.resize((16, 16), 0).convert("RGB"))):
         notes.tally("Colour images were made grey, as the training images are", examples=[name])
     return np.asarray(image.convert("L").resize(size)).reshape(shape)
+
+
+def _opaque(image: Image.Image, notes: Notes, name: str) -> Image.Image:
+    """The image on white, or on black if it is drawn in white alone."""
+    if image.getchannel("A").getextrema() == (255, 255):
+        return image
+    on_white = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image)
+    if np.asarray(on_white).min() < 255 or image.getbbox() is None:
+        notes.tally("Images with transparent parts were laid on white", examples=[name])
+        return on_white
+    notes.tally("White drawings with transparent parts were laid on black", examples=[name])
+    return Image.alpha_composite(Image.new("RGBA", image.size, "black"), image)
 
 
 def has_colour(pixels: np.ndarray) -> bool:

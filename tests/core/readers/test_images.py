@@ -1,13 +1,18 @@
 """An image keeps its contrast and its way up, however it was saved."""
 
 import base64
+import struct
+import zlib
 
 import numpy as np
 import pandas as pd
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps
 
 from greedy_core.errors import InputError
+from greedy_core.readers.header import Expected
+from greedy_core.readers.reading import Reading
+from greedy_core.readers.source import Source
 from tests.support.tables import features_of, prepared
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (6, 8, 8), np.uint8)
@@ -70,6 +75,57 @@ def test_the_commonest_size_is_that_of_the_upright_photos(suffix, tmp_path):
     assert data.train.layout.image == (64, 32, 1)
     picture = data.train.head(1).reshape(64, 32)
     assert picture[:28].min() > 0.95 and picture[36:].max() < 0.05
+
+
+@pytest.mark.parametrize("suffix", [".png", ".tif", ".webp"])
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_each_orientation_is_turned_as_pillow_turns_it(suffix, orientation, tmp_path):
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    folder = save_all(tmp_path / "photos", PIXELS[:1], suffix, exif=exif, lossless=True)
+    with (folder / f"0{suffix}").open("rb") as file:
+        expected = np.asarray(ImageOps.exif_transpose(Image.open(file)).convert("L"))
+    [pixels] = Source([folder], Reading(), Expected())
+    np.testing.assert_array_equal(pixels[0], expected)
+
+
+def test_a_tag_of_the_wrong_type_does_not_stop_a_jpeg_from_being_turned(tmp_path):
+    orientation = struct.pack("<HHIHH", 0x0112, 3, 1, 6, 0)
+    resolution_as_text = struct.pack("<HHI4s", 0x011A, 2, 3, b"72")
+    exif = b"Exif\0\0II*\0" + struct.pack("<IH", 8, 2) + orientation + resolution_as_text + bytes(4)
+    save_all(tmp_path / "photos", [PIXELS[:2].reshape(16, 8)], ".jpg", exif=exif)
+    assert prepared(tmp_path, train="photos").train.layout.image == (8, 16, 1)
+
+
+@pytest.mark.parametrize("suffix", [".jpg", ".png", ".gif", ".tif", ".webp", ".bmp"])
+def test_an_image_that_was_cut_short_is_refused(suffix, tmp_path):
+    path = save_all(tmp_path / "photos", [np.tile(PIXELS[0], (8, 8))], suffix) / f"0{suffix}"
+    path.write_bytes(path.read_bytes()[: path.stat().st_size * 3 // 4])
+    with pytest.raises(InputError, match="truncated or damaged"):
+        prepared(tmp_path, train="photos")
+
+
+def test_a_white_drawing_on_nothing_is_not_lost(tmp_path):
+    save_all(tmp_path / "icons", np.stack([np.full_like(PIXELS, 255), PIXELS], axis=-1))
+    np.testing.assert_allclose(prepared(tmp_path, train="icons").train.head(6), PIXELS.reshape(6, 64) / 255, atol=1e-6)
+
+
+def deep_colour_png(path, values):
+    def chunk(kind, content):
+        return struct.pack(">I", len(content)) + kind + content + struct.pack(">I", zlib.crc32(kind + content))
+
+    lines = b"".join(b"\0" + line.astype(">u2").tobytes() for line in values)
+    header = chunk(b"IHDR", struct.pack(">IIBBBBB", 8, 8, 16, 2, 0, 0, 0))
+    path.write_bytes(b"\x89PNG\r\n\x1a\n" + header + chunk(b"IDAT", zlib.compress(lines)) + chunk(b"IEND", b""))
+    return path
+
+
+def test_deep_colour_is_refused_where_its_top_bits_are_nearly_black(tmp_path):
+    colours = np.stack(PIXELS[:3], axis=-1).astype(np.uint16)
+    [pixels] = Source([deep_colour_png(tmp_path / "16.png", colours * 257)], Reading(), Expected())
+    np.testing.assert_array_equal(pixels[0], colours)
+    with pytest.raises(InputError, match=r"12\.png has colours of 16 bits"):
+        list(Source([deep_colour_png(tmp_path / "12.png", colours * 16)], Reading(), Expected()))
 
 
 def test_what_is_lost_of_an_image_is_named(tmp_path):
