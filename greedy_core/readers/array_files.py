@@ -3,7 +3,6 @@
 import io
 import math
 import struct
-import zipfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,7 +14,7 @@ from numpy.lib import format as npy
 
 from ..errors import InputError
 from . import limits
-from .opening import damaged, is_compressed, opened, readable
+from .opening import damaged, is_compressed, open_archive, opened, readable
 from .raw import Raw, chunk_rows, in_chunks
 
 _IDX_TYPES = {8: "u1", 9: "i1", 11: ">i2", 12: ">i4", 13: ">f4", 14: ">f8"}
@@ -46,7 +45,7 @@ def read_idx(path: Path) -> Iterator[np.ndarray]:
 
 def read_npz(path: Path) -> Iterator[Raw]:
     """A matrix saved by scipy.sparse.save_npz, whose non-zero values are held whole, or the archive's only array."""
-    with readable(path, *_FAULTS), zipfile.ZipFile(path) as archive:
+    with readable(path, *_FAULTS), open_archive(path) as archive:
         claims = {}
         for member in archive.infolist():
             with archive.open(member) as stream:

@@ -17,9 +17,18 @@ from ..errors import InputError
 _FAULTS = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 
 
+def open_archive(file: Path | IO[bytes]) -> zipfile.ZipFile:
+    """Open a zip file, such as a workbook. Of several that were joined end to end, only the last would be seen."""
+    archive = zipfile.ZipFile(file)
+    if min((member.header_offset for member in archive.infolist()), default=0) > 0:
+        archive.close()
+        raise joined(Path(file.name))
+    return archive
+
+
 def _open_zip(file: IO[bytes]) -> IO[bytes]:
     path = Path(file.name)
-    archive = zipfile.ZipFile(file)
+    archive = open_archive(file)
     members = [name for name in archive.namelist() if not name.endswith("/") and not name.startswith("__MACOSX")]
     if len(members) != 1:
         raise InputError(f"{path.name} holds {len(members)} files. Unpack it, and name the file or the folder.")
@@ -72,6 +81,10 @@ def readable(path: Path, *also: type[Exception]) -> Iterator[None]:
         raise InputError(f"{path}: {error.strerror}.") from None
     except faults as error:
         raise damaged(path, str(error)) from None
+
+
+def joined(path: Path) -> InputError:
+    return InputError(f"{path.name} is several files joined end to end. Keep each as a file, in one folder.")
 
 
 def damaged(path: Path, detail: str) -> InputError:

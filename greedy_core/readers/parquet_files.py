@@ -1,5 +1,6 @@
 """Reading Parquet, a chunk of rows at a time."""
 
+import mmap
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from . import limits
 from .frames import check_names, frame_of
 from .header import Expected
 from .notes import Notes
-from .opening import readable
+from .opening import joined, readable
 from .raw import chunk_rows, find
 
 _CHUNK_BYTES = 128 << 20
@@ -25,7 +26,8 @@ _LAST_DAY = np.datetime64("9999-12-31")
 def read_parquet(path: Path, encoding: str, expected: Expected, notes: Notes) -> Iterator[pd.DataFrame]:
     # Spark's times are read as microseconds, since as nanoseconds its 9999-12-31 would wrap round to 1816.
     options = {"buffer_size": 1 << 16, "pre_buffer": False, "coerce_int96_timestamp_unit": "us"}
-    with readable(path, pa.ArrowException), pq.ParquetFile(path, **options) as file:
+    with readable(path, pa.ArrowException), pq.ParquetFile(path, page_checksum_verification=True, **options) as file:
+        _check_alone(file, path)
         names = [name for name in file.schema_arrow.names if not name.startswith("__index_level_")]
         if len(names) < len(file.schema_arrow):
             notes.tally("Files in which pandas' unnamed index was skipped", examples=[path.name])
@@ -38,6 +40,15 @@ def read_parquet(path: Path, encoding: str, expected: Expected, notes: Notes) ->
                 frame.insert(0, serial["name"], serial["start"] + serial["step"] * (frame.index - 1))
             yield frame
             row += len(batch)
+
+
+def _check_alone(file: pq.ParquetFile, path: Path) -> None:
+    """Files that were joined end to end would give the first one's rows, by the last one's footer."""
+    groups = map(file.metadata.row_group, range(file.num_row_groups))
+    rows_end = sum(group.column(n).total_compressed_size for group in groups for n in range(group.num_columns))
+    with path.open("rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        if content.find(b"PAR1PAR1", rows_end) >= 0:
+            raise joined(path)
 
 
 def _serial_index(schema: pa.Schema, expected: Expected) -> dict | None:

@@ -2,6 +2,7 @@
 
 import datetime
 import gzip
+import zipfile
 
 import numpy as np
 import pandas as pd
@@ -43,6 +44,100 @@ def test_a_workbook_is_the_sheet_that_holds_the_table(tmp_path):
     assert table_in(tmp_path / "t.xlsx").index[0] == 4
 
 
+def with_last_cell(path, cell, **options):
+    """A table that starts at B2, on the second sheet."""
+    rows = [[], [None, "id", "total"], [None, 1, 10], [None, 2, cell]]
+    save_workbook(path, {"Notes": sheet([[b"><f>1+1</f>"]]), "Data": sheet(rows)}, **options)
+    return path
+
+
+@pytest.mark.parametrize(
+    ("cell", "settings", "message"),
+    [
+        (b"><f>B4*10</f>", "", "formula has no stored value"),
+        (b"><f>B4*10</f><v/>", "", "formula has no stored value"),
+        (b"><f>B4*10</f><v>0</v>", '<calcPr fullCalcOnLoad="1"/>', "formula has no stored value"),
+        (b't="e"><f>#REF!*10</f><v>#REF!</v>', "", "shows the error #REF!"),
+    ],
+)
+def test_a_cell_with_no_true_value_is_refused_unless_its_column_is_ignored(cell, settings, message, tmp_path):
+    path = with_last_cell(tmp_path / "t.xlsx", cell, settings=settings)
+    with pytest.raises(InputError, match=f'row 4, column "total": the cell.* {message}'):
+        table_in(path)
+    assert len(pd.concat(Source([path], Reading(), Expected(ignored=["total"])))) == 2
+
+
+@pytest.mark.parametrize(
+    ("cell", "value"),
+    [
+        (b"><f>B4*10</f><v>20</v>", "20"),
+        (b"><f>B4*0</f><v>0</v>", "0"),
+        (b't="str"><f>""</f><v></v>', "gap"),
+        (b't="e"><f>NA()</f><v>#N/A</v>', "gap"),
+    ],
+)
+def test_a_formula_gives_its_stored_value(cell, value, tmp_path):
+    assert table_in(with_last_cell(tmp_path / "t.xlsx", cell))["total"].fillna("gap").tolist() == ["10", value]
+
+
+def test_a_merged_cell_gives_its_value_to_each_of_its_rows(tmp_path):
+    rows = [[], ["kind", "size"], ["cat", 1], [None, 2], [None, 3], [None, 4], ["dog", 5], [None, 6]]
+    save_workbook(tmp_path / "t.xlsx", {"a": sheet([None, *row] for row in rows)}, merged=["B3:B5", "B7:B8"])
+    assert table_in(tmp_path / "t.xlsx")["kind"].fillna("gap").tolist() == ["cat", "cat", "cat", "gap", "dog", "dog"]
+
+
+def test_a_table_that_goes_on_in_another_sheet_is_refused(tmp_path):
+    sheets = {"May": sheet([["kind", "size"], ["cat", 1]]), "Template": sheet([["kind", "size"]])}
+    save_workbook(tmp_path / "t.xlsx", sheets)
+    assert len(table_in(tmp_path / "t.xlsx")) == 1
+    save_workbook(tmp_path / "t.xlsx", sheets | {"June": sheet([["Size", "Kind"], [2, "dog"]])})
+    with pytest.raises(InputError, match='the sheets "May", "June" have the same columns'):
+        table_in(tmp_path / "t.xlsx")
+
+
+def zipped(path):
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr("table.csv", TABLE.to_csv())
+
+
+@pytest.mark.parametrize(
+    ("name", "save"),
+    [
+        ("t.parquet", TABLE.to_parquet),
+        ("t.zip", zipped),
+        ("t.npz", lambda path: np.savez(path, VECTORS)),
+        ("t.xlsx", lambda path: with_last_cell(path, 20)),
+    ],
+)
+def test_files_that_cannot_be_joined_are_refused_if_they_were(name, save, tmp_path):
+    save(path := tmp_path / name)
+    path.write_bytes(2 * path.read_bytes())
+    with pytest.raises(InputError, match="several files joined end to end"):
+        table_in(path)
+
+
+def test_a_parquet_page_must_match_its_checksum(tmp_path):
+    path = tmp_path / "t.parquet"
+    pq.write_table(pa.table({"x": VECTORS[:, 0]}), path, compression="none", write_page_checksum=True)
+    path.write_bytes(path.read_bytes().replace(VECTORS[9, 0].tobytes(), bytes(8)))
+    with pytest.raises(InputError, match="truncated or damaged"):
+        table_in(path)
+
+
+@pytest.mark.parametrize(
+    ("text", "columns"),
+    [
+        ('{"age": 1}\n\ufeff{"Age": 2}', {"age": ["1", "2"]}),
+        ('{"T": 1, "t": 2}', {"T": ["1"], "t": ["2"]}),
+        (f'{{"id": 1.0}}\n{{"id": {2**60 + 1}}}', {"id": ["1", str(2**60 + 1)]}),
+        (r'{"face": "\ud83d\ude00"}', {"face": ["😀"]}),
+    ],
+)
+def test_json_lines_keep_each_value_whole_and_in_its_column(text, columns, tmp_path):
+    (tmp_path / "t.jsonl").write_bytes(text.encode())
+    assert table_in(tmp_path / "t.jsonl").to_dict("list") == columns
+
+
 def test_json_lines_may_leave_out_their_gaps(tmp_path, monkeypatch):
     monkeypatch.setattr(raw, "_CHUNK_CELLS", 24)
     lines = [row.dropna().to_json() for _, row in TABLE.iterrows()]
@@ -57,6 +152,7 @@ def test_json_lines_may_leave_out_their_gaps(tmp_path, monkeypatch):
         ("t.jsonl", '[{"a": 1}]', "it holds a list"),
         ("t.jsonl", '{"a": 1, "a": 2}', 'the key "a" twice'),
         ("t.jsonl", "[" * 100_000, "recursion"),
+        ("t.jsonl", r'{"a": "\ud83d"}', "row 1.*half of a character"),
         ("t.json", '{"a": 1}', r"name it \.jsonl"),
         ("t.xlsx", "a,b\n1,2\n", "t.xlsx is truncated or damaged"),
     ],
