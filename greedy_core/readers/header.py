@@ -1,6 +1,5 @@
 """Finding the separator, the header and the first row of data in the opening lines of a text table."""
 
-import csv
 from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ import numpy as np
 from ..errors import InputError
 from . import limits
 from .limits import too_many_columns
+from .quotes import Splitter
 from .raw import find, name_key, numbered
 from .spelling import DECIMAL, EITHER_WAY, GAPS, to_number
 
@@ -50,8 +50,8 @@ class Header:
     titles: list[str]  # the rows above the table that have something in them
 
 
-def find_header(lines: list[str], expected: Expected, file: str) -> Header:
-    tables = {mark: _split(lines, mark, file) for mark in _SEPARATORS}
+def find_header(opening: str, expected: Expected, file: str) -> Header:
+    tables = {mark: _split(opening, mark) for mark in _SEPARATORS}
     known = _known_names(expected)
     separator = max(_SEPARATORS, key=lambda mark: _fit(tables[mark], known))
     return header_among(tables[separator], separator, expected, file)
@@ -98,12 +98,15 @@ def _names_without_header(rows: list[list[str]], expected: Expected, file: str) 
     return names
 
 
-def _split(lines: list[str], separator: str, file: str) -> list[list[str]]:
-    csv.field_size_limit(max(csv.field_size_limit(), 4 * limits.LINE_BYTES))
-    try:
-        return [[cell.strip() for cell in row] for row in csv.reader(lines, delimiter=separator, skipinitialspace=True)]
-    except csv.Error as error:
-        raise InputError(f"{file} is not a table: {error}.") from None
+def _split(text: str, separator: str) -> list[list[str]]:
+    splitter = Splitter(separator)
+    rows: list[list[str]] = []
+    position = 0
+    while position < len(text) and len(rows) < OPENING_LINES:
+        row = splitter.row_at(text, position)
+        rows.append([] if text[position] in "\r\n" else [cell.strip() for cell in row.cells])
+        position = row.end
+    return rows
 
 
 def _usual_width(rows: list[list[str]]) -> tuple[int, float]:

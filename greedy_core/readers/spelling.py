@@ -33,6 +33,7 @@ DECIMAL = {
 
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
 _DAY_AND_MONTH = re.compile(r"(\d\d?)([-/.])(\d\d?)\2(\d{4}|\d\d)((?:,?[ T].*)?)")
+_ZONE_NAME = re.compile(r"(GMT|UTC)(?=[-+]\d)")  # after which pandas reads an offset with the opposite sign
 _COMPACT = re.compile(r"(19|20)\d\d(0[1-9]|1[012])[0-3]\d")
 _CLEAR_DATE = re.compile(
     rf"\d{{4}}([-/.])\d\d?\1\d\d?([ T].*)?|\d{{4}}-(0[1-9]|1[012])|([a-z]{{3,9}},? )?"
@@ -109,7 +110,7 @@ def date_orders(texts: Sequence[str]) -> dict[str, str]:
 
 def to_seconds(texts: Sequence[str], day_first: bool) -> np.ndarray:
     """Seconds since 1970 in UTC, or NaN for what is not a date."""
-    clear = [_year_first(text, day_first) for text in texts]
+    clear = [_year_first(_ZONE_NAME.sub("", text), day_first) for text in texts]
     if not any(clear):
         return np.full(len(texts), np.nan)
     moments = pd.to_datetime(pd.Series(clear, dtype=object), format="mixed", errors="coerce", utc=True)

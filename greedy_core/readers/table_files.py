@@ -1,73 +1,42 @@
 """Reading text tables, a chunk of rows at a time."""
 
-import glob
 import re
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 
-import duckdb
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..errors import InputError
-from . import limits
 from .frames import check_names, frame_of
-from .header import OPENING_LINES, Expected, Header, find_header
+from .header import Expected, Header, find_header
 from .notes import Notes
-from .raw import chunk_rows
-from .text import as_utf8, lines_of, long_line, wrong_encoding
+from .text import as_utf8, blocks_of, lines_of, wrong_encoding
+from .text_rows import batches_below
 
-_OPENING_CHARACTERS = 4_000_000
+_OPENING_BLOCKS = 4
 _TOTAL = re.compile(r"\s*((grand )?totals?|sum):?\s*", re.IGNORECASE)
 
 
 def read_text(path: Path, encoding: str, expected: Expected, notes: Notes) -> Iterator[pd.DataFrame]:
-    """Every cell stays text: DuckDB's own guesses at types and headers change what users wrote."""
+    """Every cell stays text: a library's guesses at types and headers change what users wrote."""
     header = read_header(path, encoding, expected)
-    config: dict = {"threads": 1, "autoinstall_known_extensions": False, "autoload_known_extensions": False}
-    with as_utf8(path, encoding) as plain, duckdb.connect(config=config) as connection:
-        try:
-            table = connection.read_csv(
-                glob.escape(str(plain.resolve())),
-                columns={f"c{position}": "VARCHAR" for position in range(len(header.names) + 1)},
-                sep=header.separator,
-                skiprows=header.skip,
-                auto_detect=False,
-                header=False,
-                quotechar='"',
-                escapechar='"',
-                na_values=["\0"],  # so that null means only a cell that its row lacks
-                null_padding=True,
-                strict_mode=False,  # which takes mixed line ends; `_checked` tests the rows instead
-                parallel=False,
-                compression="none",
-                hive_partitioning=False,
-                max_line_size=limits.LINE_BYTES,
-                buffer_size=4 * limits.LINE_BYTES,
-            )
-            yield from rows_below(header, table.to_arrow_reader(chunk_rows(len(header.names))), path, notes)
-        except (duckdb.Error, pa.ArrowException, OSError) as error:
-            raise _explain(path, encoding, str(error)) from None
+    with as_utf8(path, encoding) as plain:
+        yield from rows_below(header, batches_below(header, plain), path, notes)
         if len(header.names) == 1:
             _note_blank_lines(plain, header, notes)
 
 
 def read_header(path: Path, encoding: str, expected: Expected) -> Header:
-    lines = []
-    characters = 0
-    for line in islice(lines_of(path, encoding), OPENING_LINES):
-        lines.append(line)
-        characters += len(line)
-        if characters > _OPENING_CHARACTERS:
-            break
-    if lines and "\0" in lines[0]:
+    opening = "".join(islice(blocks_of(path, encoding), _OPENING_BLOCKS))
+    if "\0" in opening.partition("\n")[0]:
         raise wrong_encoding(path.name, encoding)
-    if not any(map(str.strip, lines)):
+    if not opening.strip():
         raise InputError(f"{path.name} is empty.")
-    return find_header(lines, expected, path.name)
+    return find_header(opening, expected, path.name)
 
 
 def rows_below(header: Header, batches: Iterable[pa.RecordBatch], path: Path, notes: Notes) -> Iterator[pd.DataFrame]:
@@ -85,7 +54,7 @@ def rows_below(header: Header, batches: Iterable[pa.RecordBatch], path: Path, no
         row += len(batch)
         end = np.flatnonzero(filled)[-1] + 1 if filled.any() else 0
         if end:
-            _check_last_row(frame.iloc[end - 1].fillna("").tolist(), header, f"{path.name}, row {frame.index[end - 1]}")
+            _check_last_row(frame.iloc[end - 1].fillna("").tolist(), f"{path.name}, row {frame.index[end - 1]}")
             yield from (frame.reindex(rows) for rows in waiting)
             yield frame.iloc[:end]
             waiting = []
@@ -123,29 +92,42 @@ def _checked(
 
     spaces_only = ~filled & _mask(batch.column(1).is_null()) & _mask(pc.match_substring_regex(columns[0], r"^\s+$"))
     rules = ~filled & _mask(pc.match_substring(columns[0], "---"))
-    layout = rules | _repeats_header(columns, header)
+    layout = rules | _repeats_header(columns, header, path, first_row)
     places = (f"{path.name}, row {row}" for row in frame.index[layout])
     notes.tally("Ruled lines and repeats of the header were skipped", layout.sum(), places)
     rows = ~(spaces_only | layout)
     return (frame, filled) if rows.all() else (frame[rows], filled[rows])
 
 
-def _repeats_header(columns: list[pa.Array], header: Header) -> np.ndarray:
+def _repeats_header(columns: list[pa.Array], header: Header, path: Path, first_row: int) -> np.ndarray:
     """Files that were joined end to end have a header each. Numbered columns and lone ones could match by chance."""
-    same = np.full(len(columns[0]), header.found and len(columns) > 1 and not header.names[0].isdigit())
-    for column, name in zip(columns, header.names, strict=True):
-        if not same.any():
-            break
-        same &= _mask(pc.equal(pc.utf8_trim(column, " \ufeff"), name))
-    return same
+    names = _as_names(pa.array(header.names))
+    all_names = np.full(len(columns[0]), header.found and len(columns) > 1 and not header.names[0].isdigit())
+    for column in columns:
+        if not all_names.any():
+            return all_names
+        all_names &= _mask(pc.is_in(_as_names(column), names))
+    rows = np.flatnonzero(all_names)
+    cells = np.array([_as_names(column.take(rows)).to_pylist() for column in columns], str).T
+    expected = np.array(names.to_pylist())
+    in_order = (cells == expected).all(axis=1)
+    reordered = ~in_order & (np.sort(cells) == np.sort(expected)).all(axis=1)
+    if reordered.any():
+        raise InputError(
+            f"{path.name}, row {first_row + rows[reordered][0]}: the header is repeated with its columns in another "
+            "order, so the cells below it would land in the wrong ones. Keep each table as a file, in one folder."
+        )
+    all_names[rows] = in_order
+    return all_names
 
 
-def _check_last_row(cells: list[str], header: Header, place: str) -> None:
+def _as_names(cells: pa.Array) -> pa.Array:
+    return pc.utf8_lower(pc.utf8_trim(cells, " \ufeff"))
+
+
+def _check_last_row(cells: list[str], place: str) -> None:
     if "" in cells and _TOTAL.fullmatch(next(cell for cell in cells if cell)):
         raise InputError(f"{place}: this is a row of totals, not an example. Remove it.")
-    swallowed = [line for line in cells[-1].splitlines()[1:] if line]
-    if swallowed and all(line.count(header.separator) >= len(cells) - 1 for line in swallowed):
-        raise InputError(f"{place}: a quote is not closed, so the rows below fell into its cell. Close it.")
 
 
 def _note_blank_lines(path: Path, header: Header, notes: Notes) -> None:
@@ -166,13 +148,3 @@ def _filled(column: pa.Array) -> np.ndarray:
 
 def _mask(flags: pa.Array) -> np.ndarray:
     return flags.fill_null(False).to_numpy(zero_copy_only=False)
-
-
-def _explain(path: Path, encoding: str, error: str) -> InputError:
-    line = re.search(r"Line: (\d+)", error)
-    place = path.name + (f", row {line[1]}" if line else "")
-    if "unicode" in error:
-        return wrong_encoding(place, encoding)
-    if "Maximum line size" in error:
-        return long_line(place)
-    return InputError(f"{place} can't be read as a table: {error.splitlines()[0]} Save it again as CSV.")

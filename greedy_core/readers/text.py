@@ -13,13 +13,30 @@ from .opening import decompressed, is_compressed, readable
 
 
 def lines_of(path: Path, encoding: str) -> Iterator[str]:
-    with _text_of(path, encoding) as (text, _):
-        number = 0
-        while line := text.readline(limits.LINE_BYTES):
-            number += 1
-            if len(line) >= limits.LINE_BYTES:
-                raise long_line(f"{path.name}, line {number:,}")
-            yield line
+    for block in blocks_of(path, encoding):
+        yield from io.StringIO(block, newline="")
+
+
+def blocks_of(path: Path, encoding: str) -> Iterator[str]:
+    """The text in pieces of whole lines, whose ends stay as they were written. Each is checked before it is given."""
+    unpacked = 0
+    lines = 0
+    with _text_of(path, encoding) as (text, file):
+        while block := text.read(limits.LINE_BYTES // 2):  # too short to hide a line that is too long
+            last_line = max(block.rfind("\n"), block.rfind("\r")) + 1
+            block += text.readline(limits.LINE_BYTES)
+            if len(block) - last_line >= limits.LINE_BYTES:
+                raise long_line(f"{path.name}, line {lines + count_lines(block[:last_line]) + 1:,}")
+            lines += count_lines(block)
+            unpacked += len(block)
+            limits.check_unpacked(path.name, file.tell(), unpacked)
+            yield block
+
+
+def count_lines(text: str) -> int:
+    """How many lines end in the text, whichever system wrote it."""
+    lone_returns = text.count("\r") - text.count("\r\n") if "\r" in text else 0
+    return text.count("\n") + lone_returns
 
 
 @contextmanager
@@ -30,8 +47,8 @@ def as_utf8(path: Path, encoding: str) -> Iterator[Path]:
         return
     with tempfile.TemporaryDirectory() as folder:
         copy = Path(folder, path.stem if is_compressed(path) else path.name)
-        with copy.open("w", encoding="utf-8") as file:
-            file.writelines(_blocks(path, encoding))
+        with copy.open("w", encoding="utf-8", newline="") as file:
+            file.writelines(blocks_of(path, encoding))
         yield copy
 
 
@@ -51,25 +68,6 @@ def _text_of(path: Path, encoding: str) -> Iterator[tuple[io.TextIOWrapper, IO[b
     """Give the text, and the file beneath it, whose position tells how much has been unpacked."""
     try:
         with readable(path), path.open("rb") as file, decompressed(file) as stream:
-            yield io.TextIOWrapper(stream, "utf-8-sig" if encoding == "utf-8" else encoding), file
+            yield io.TextIOWrapper(stream, "utf-8-sig" if encoding == "utf-8" else encoding, newline=""), file
     except UnicodeError:
         raise wrong_encoding(path.name, encoding) from None
-
-
-def _blocks(path: Path, encoding: str) -> Iterator[str]:
-    """The text in pieces, each checked before it is given. None is long enough to hide a line that is too long."""
-    unpacked = 0
-    lines = 0
-    unfinished = 0  # the characters since the last line end
-    with _text_of(path, encoding) as (text, file):
-        while block := text.read(limits.LINE_BYTES // 2):
-            head, line_end, _ = block.partition("\n")
-            unfinished += len(head)
-            if unfinished >= limits.LINE_BYTES:
-                raise long_line(f"{path.name}, line {lines + 1:,}")
-            if line_end:
-                unfinished = len(block) - block.rfind("\n") - 1
-            lines += block.count("\n")
-            unpacked += len(block)
-            limits.check_unpacked(path.name, file.tell(), unpacked)
-            yield block

@@ -64,7 +64,7 @@ def one_text_in_every_cell(path):
 BOMBS = {
     "line.csv.gz": (gzip_bomb(b"a,b\n" + b"1,2\n" * 200, b"x"), "line 202: a line is over the limit"),
     "line.jsonl.gz": (gzip_bomb(b'{"a": 1}\n' * 200, b"x"), "line 201: a line is over the limit"),
-    "blank.csv.gz": (gzip_bomb(b"a,b\n1,2\n", b"\n"), r"unpack to 201,\d{3},\d{3}, and the limit is 500 times"),
+    "blank.csv.gz": (gzip_bomb(b"a,b\n1,2\n", b"\n"), r"unpack to 20\d,\d{3},\d{3}, and the limit is 500 times"),
     "dense.npz": (dense_npz, "claims 1,000,000,000 × 64 values"),
     "sparse.npz": (sparse_npz, "claims 3,000,000,000 rows"),
     "text.npy": (lambda path: path.write_bytes(npy_header("<U100000000", (100,))), "100,000,000 characters a cell"),
