@@ -63,10 +63,12 @@ class Disturbances(Config):
     def apply(self, rows: Tensor, layout: Layout, random: Random) -> Tensor:
         """A disturbed copy of [rows, layout.width] features, with new draws for every row."""
         if layout.grid:
-            grids = rows.float().reshape(len(rows), *layout.grid)
-            grids = self._recoloured(self._moved(grids, random), random)
-            grids = self._remounted(grids, layout, random)
-            grids = self._masked(self._equalised(grids, random), random)
+            # In bf16, the places of neighbouring steps and pixels would be rounded to one.
+            with torch.autocast(rows.device.type, enabled=False):
+                grids = rows.float().reshape(len(rows), *layout.grid)
+                grids = self._recoloured(self._moved(grids, random), random)
+                grids = self._remounted(grids, layout, random)
+                grids = self._masked(self._equalised(grids, random), random)
             grids = grids if layout.gaussian else grids.clamp(0, 1)
             rows = grids.flatten(1).to(rows.dtype)
         if self.noise:
@@ -107,7 +109,7 @@ class Disturbances(Config):
             for triple in torch.tensor(layout.axes, device=grids.device):
                 mixing[:, triple[:, None], triple] = turns
         factors = (self.scale * _either_way(random, count, 1, channels)).exp()
-        return (grids.flatten(1, 2) @ (mixing * factors)).reshape(grids.shape).float()
+        return (grids.flatten(1, 2) @ (mixing * factors)).reshape(grids.shape)
 
     def _equalised(self, grids: Tensor, random: Random) -> Tensor:
         """A log spectrum as another microphone might give it."""
