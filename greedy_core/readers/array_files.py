@@ -80,7 +80,9 @@ def _chunks(stream: IO[bytes], claim: _Claim, path: Path) -> Iterator[np.ndarray
     rows, *row_shape = claim.shape
     width = math.prod(row_shape)
     itemsize = claim.dtype.itemsize
-    start = stream.tell()
+    if claim.by_column and not stream.seekable():
+        raise InputError(f"{path.name} is stored column by column, and so can't be read while compressed. Unpack it.")
+    start = stream.tell() if claim.by_column else 0
 
     def read(count: int) -> np.ndarray:
         data = stream.read(count * itemsize)

@@ -2,6 +2,7 @@ import gzip
 import struct
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from PIL import Image
 from scipy import sparse
@@ -9,6 +10,7 @@ from scipy import sparse
 from greedy_core.datasets.read import read_rows
 from greedy_core.errors import InputError
 from greedy_core.readers import limits, raw
+from greedy_core.readers.array_files import read_npy
 from tests.support.tables import prepared
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (100, 8, 8), np.uint8)
@@ -120,3 +122,15 @@ def test_images_are_brought_to_one_size_within_the_limit(tmp_path, monkeypatch):
     (folder / "a.png").write_bytes((folder / "a.png").read_bytes()[:60])
     with pytest.raises(InputError, match=r"a\.png is truncated"):
         prepared(tmp_path, train="images")
+
+
+def test_an_array_may_be_compressed_with_zstd_if_it_is_stored_by_row(tmp_path):
+    def rows_of(values):
+        np.save(tmp_path / "a.npy", values)
+        (tmp_path / "a.npy.zst").write_bytes(pa.compress((tmp_path / "a.npy").read_bytes(), "zstd", asbytes=True))
+        return np.concatenate(list(read_npy(tmp_path / "a.npy.zst")))
+
+    values = np.arange(12.0).reshape(4, 3)
+    assert np.array_equal(rows_of(values), values)
+    with pytest.raises(InputError, match="stored column by column"):
+        rows_of(np.asfortranarray(values))
