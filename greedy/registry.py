@@ -8,7 +8,7 @@ from greedy_infra.services import open_services
 
 from .results import ChampionChange, VersionInfo
 
-_LINEAGE = ("layers", "tuned", "folds", "data", "labels", "base", "code", "flow_run_id", "report")
+_LINEAGE = ("layers", "tuned", "folds", "evidence", "data", "labels", "base", "code", "flow_run_id", "report")
 
 
 def models(name: str | None = None) -> list[VersionInfo]:

@@ -45,15 +45,23 @@ def _show_models(result: dict[str, Any]) -> None:
         (
             f"{found['name']}/{found['version']}",
             ", ".join(found["aliases"]),
+            "held back" if _is_held_back(found) else "",
             found["created"],
             headline(found["metrics"]),
         )
         for found in result["models"]
     ]
     if rows:
-        print_table(["model", "aliases", "created", "score"], rows)
+        print_table(["model", "aliases", "gate", "created", "score"], rows)
     else:
         print("No model is registered yet. `greedy run SPEC` makes one.")
+    for found in filter(_is_held_back, result["models"]):
+        print(f"\n{found['name']}/{found['version']} was held back: {found['promotion']['reason']}")
+
+
+def _is_held_back(version: dict[str, Any]) -> bool:
+    decision = version["promotion"]
+    return bool(decision) and not decision["promoted"] and "champion" not in version["aliases"]
 
 
 def _show_change(change: "ChampionChange") -> None:

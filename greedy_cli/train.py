@@ -123,8 +123,8 @@ def show_run(result: "RunResult") -> None:
         fields["fine-tune"] = f"{'reused' if tuning['reused'] else 'trained':7}  {tuning['digest'][:12]}"
     fields |= result["metrics"]
     fields["model"] = result["model"] + ("" if result["new_version"] else " (registered before)")
-    if result["new_version"]:
-        decision = result["promotion"]
+    decision = result["promotion"]
+    if result["new_version"] or not (decision["promoted"] or result["champion"] == result["model"]):
         fields["promoted"] = f"{'yes' if decision['promoted'] else 'no'}: {decision['reason']}"
     print_fields(fields | {"champion": result["champion"], "report": result["report"]})
     print_drift(result["drift"])

@@ -66,7 +66,11 @@ def _serving(spec: Any) -> Iterator[Services]:
 
 def _ending(result: dict[str, Any]) -> State:
     """The run's last state. A chained job learns the exact version from the first word of its message."""
-    return Completed(message=result["model"])
+    model = result["model"]
+    decision = result.get("promotion")
+    if decision and not decision["promoted"] and result["champion"] != model:
+        return Completed(name="HeldBack", message=f"{model} is held back: {decision['reason']}")
+    return Completed(message=model)
 
 
 def _skip_overdue_ticks(server: Server, run: dict[str, Any]) -> None:

@@ -60,11 +60,14 @@ class Scored:
         return float((self.losses * self.balance).mean())
 
     @property
+    def confidence(self) -> np.ndarray:
+        """The chance that the model gave its own answer. A value comes with no doubt."""
+        return self.outputs.max(axis=1) if self.has_classes else np.ones(len(self))
+
+    @property
     def surprises(self) -> np.ndarray:
         """Each row's loss, less the chance of a mistake that the model itself gave."""
-        if self.has_classes:
-            return self.losses - (1 - self.outputs.max(axis=1))
-        return self.losses
+        return self.losses - (1 - self.confidence)
 
     def beats_a_constant_guess(self, clear: float = CLEAR) -> bool:
         """Whether the predictions follow the labels more closely than they would follow shuffled ones.

@@ -2,12 +2,14 @@ import numpy as np
 import pytest
 
 import greedy
+from greedy_infra.services import open_services
+from greedy_tasks.evidence import EVIDENCE_TAG
 from greedy_tasks.registered import SPENT_LABELS
 from tests.support.tiny import customers, table_spec
 from tests.support.weeks import shuffled, week, weekly_spec
 
 pytestmark = pytest.mark.usefixtures("services")
-WEAK = ["layers=[{kind: rbm, units: 1, epochs: 1}]", "data.label_budget=8"]
+WEAK = ["layers=[{kind: rbm, units: 1, epochs: 1}]"]
 
 
 def test_a_challenger_wins_unless_it_is_clearly_worse(cli):
@@ -20,6 +22,8 @@ def test_a_challenger_wins_unless_it_is_clearly_worse(cli):
     listed = cli("models", "--json").json["models"]
     assert [version["aliases"] for version in listed] == [[], ["champion"], ["challenger"]]
     assert listed[2]["promotion"] == worse["promotion"]
+    assert f"churn/3 was held back: {worse['promotion']['reason']}" in cli("models").out
+    assert worse["promotion"]["reason"].endswith("`greedy promote churn/3`")
 
     assert cli("promote", "churn@challenger", "--json").json == {"model": worse["model"], "previous": good["model"]}
     assert [cli("rollback", "churn", "--json").json["model"] for _ in range(2)] == [good["model"], weak["model"]]
@@ -27,16 +31,30 @@ def test_a_challenger_wins_unless_it_is_clearly_worse(cli):
     assert greedy.run(spec)["champion"] == weak["model"]  # tonight's run doesn't undo the rollback
 
 
-def test_rows_that_the_champion_trained_on_do_not_count():
-    spec = table_spec()
-    greedy.run(spec, ["data.test_fraction=0", "data.folds=0"])
-    assert "no test rows are new to both" in greedy.run(spec, ["data.folds=0"])["promotion"]["reason"]
-
-    customers(100, start=350).to_csv("test.csv", index=False)
-    customers(300).assign(spend=lambda table: table.spend + 30).to_csv("train.csv", index=False)
-    result = greedy.run(spec, ["data.test=test.csv"])
-    assert (result["promotion"]["rows"], result["promotion"]["promoted"]) == (50, False)
+def test_a_week_in_other_units_is_held_back_and_its_drift_is_listed():
+    greedy.run(spec := table_spec())
+    customers(440).assign(spend=lambda table: table.spend + 30).to_csv("train.csv", index=False)
+    result = greedy.run(spec)
+    assert result["champion"] == "models:/churn/1"
+    assert 'the column "spend" has been rewritten' in result["promotion"]["reason"]
     assert [column["column"] for column in result["drift"]] == ["spend"]
+
+
+@pytest.mark.parametrize("collected", [False, True])
+def test_a_champion_from_before_evidence_was_kept_is_still_defended(collected):
+    greedy.run(spec := table_spec())
+    open_services().tracker.client.delete_model_version_tag("churn", "1", EVIDENCE_TAG)
+    if collected:
+        greedy.gc()
+
+    def promoted(table):
+        table.to_csv("train.csv", index=False)
+        return greedy.run(spec)["promotion"]["promoted"]
+
+    table = customers(440)
+    assert not promoted(table.assign(churned=table["churned"].map({"yes": "no", "no": "yes"})))
+    assert not promoted(table.assign(spend=table["spend"] * 100))
+    assert promoted(table)
 
 
 def test_stacks_are_judged_by_reconstruction_until_one_predicts():
@@ -52,16 +70,15 @@ def test_stacks_are_judged_by_reconstruction_until_one_predicts():
     assert greedy.run(spec, ["finetune=null"])["champion"] == tuned["model"]
 
 
-def test_other_columns_are_compared_but_renamed_classes_are_not():
-    greedy.run(spec := table_spec(), WEAK)
-    customers().assign(plan="pro").to_csv("train.csv", index=False)
-    narrower = greedy.run(spec)
+def test_a_column_may_be_dropped_by_the_spec_but_a_class_may_not_be_renamed():
+    greedy.run(spec := table_spec())
+    narrower = greedy.run(spec, ["data.types={visits: ignore}"])
     customers().replace({"yes": "left"}).to_csv("train.csv", index=False)
-    renamed = greedy.run(spec, WEAK)
+    renamed = greedy.run(spec)
 
     assert (narrower["promotion"]["metric"], narrower["champion"]) == ("error", "models:/churn/2")
     assert (renamed["model"], renamed["champion"]) == ("models:/churn/3", "models:/churn/2")
-    assert "other classes" in renamed["promotion"]["reason"]
+    assert 'no row is labelled "yes"' in renamed["promotion"]["reason"]
 
 
 def test_stacks_with_other_columns_are_compared_on_rows_new_to_both():
@@ -78,21 +95,19 @@ def test_stacks_with_other_columns_are_compared_on_rows_new_to_both():
     assert 0 < decision["rows"] < 0.7 * test_rows, "the champion trained on about half of them"
 
 
-def test_without_test_rows_new_labels_decide_or_else_the_same_folds(home):
-    first = greedy.run(weekly_spec(week(300, 80)))
+def test_without_test_rows_the_folds_decide(home):
+    greedy.run(weekly_spec(week(300, 80)))
 
     careless = greedy.run(weekly_spec(shuffled(week(330, 130), 80, 130)))["promotion"]
-    assert (careless["promoted"], careless["rows"]) == (False, 50)
-    assert "Check that the new labels line up" in careless["reason"]
+    assert not careless["promoted"]
+    assert "on the 50 labels that are new" in careless["reason"]
 
-    third_class = week(330, 130).assign(region=lambda table: table.index % 3)
-    third_class.loc[80:129, "churned"] = third_class["churned"].mask(third_class["spend"] < 36, "paused")
+    third_class = week(330, 130)
+    third_class.loc[80:129, "churned"] = third_class["churned"].mask(third_class["spend"] < 40, "paused")
     second = greedy.run(weekly_spec(third_class))
-    assert (second["promotion"]["rows"], second["champion"]) == (50, second["model"])
-    predicted = greedy.predict(first["model"], third_class[80:130])["prediction"]
-    assert second["promotion"]["champion"] == pytest.approx((predicted != third_class["churned"][80:130]).mean())
+    assert (second["promotion"]["rows"], second["champion"]) == (130, second["model"])
 
-    # The release before this one kept no record of which rows had labels.
+    # The earliest releases kept no record of which rows had labels.
     for record in home.glob(f"mlflow/**/{SPENT_LABELS}"):
         record.unlink()
     blind = greedy.run(weekly_spec(third_class, types={"spend": "ignore"}))

@@ -1,6 +1,6 @@
 """One small model for each shape that a stored model can have. Each function may write into the working folder."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
@@ -31,6 +31,7 @@ class Sample:
     methods: tuple = ("embed", "score", "predict")
     options: dict = field(default_factory=dict)  # of `predict`
     half_spent: bool = False  # whether the first half of `rows` trained it, which tests its record of those labels
+    evidence: bool = False  # whether to keep what the gate holds the next version to
 
 
 def churn(finetune, layers=RBMS, target="churned", **more):
@@ -122,6 +123,10 @@ def texts(first_layer):
     return Sample(data, [first_layer], {"kind": "self_training"}, rows, ("predict",))
 
 
+def with_evidence(sample):
+    return replace(sample, data=sample.data | {"folds": 2}, methods=("predict",), half_spent=False, evidence=True)
+
+
 DBM = {"kind": "dbm", "epochs": 2, "predictor": {"epochs": 2}}
 EVERY_OPTION = {"threshold": 0.3, "coverage": 0.9, "explain": 2}
 SAMPLES = {
@@ -143,4 +148,6 @@ SAMPLES = {
     "audio": audio,
     "ngrams": partial(texts, {"kind": "ngrams", "units": 4}),
     "hub": lambda: texts({"kind": "hub", "model": text_encoder(Path("encoder"))}),
+    "table-evidence": lambda: with_evidence(churn({"kind": "knn"}, [])),
+    "array-evidence": lambda: with_evidence(readings()),
 }

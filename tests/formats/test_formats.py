@@ -13,6 +13,8 @@ from pydantic import TypeAdapter
 
 from greedy_core import model
 from greedy_core.datasets.spent import SpentLabels
+from greedy_core.evaluation.promotion.entrant import Entrant
+from greedy_core.evaluation.promotion.evidence import Evidence
 from greedy_core.learners import LayerSpec, base, load_layer
 from greedy_core.readers.notes import Notes
 from greedy_core.readers.reading import Reading
@@ -91,6 +93,16 @@ def test_models_know_the_labels_that_trained_them(kept, file):
     raw = preprocessor.rows(rows_of(kept, file.stem))
     spent = SpentLabels.load(kept / file).among_new_rows(raw, preprocessor.transform(raw), preprocessor, (), Notes())
     assert spent.tolist() == [True] * 10 + [False] * 10
+
+
+@for_each("evidence/*.npz")
+def test_evidence_gives_the_score_that_its_run_reported(kept, file):
+    evidence = Evidence.from_bytes((kept / file).read_bytes())
+    loaded = model.Model.load(kept / "models" / file.stem)
+    champion = Entrant(loaded, evidence.hashes, SpentLabels(evidence.hashes), evidence, None)
+    metrics = json.loads((kept / file.with_suffix(".json")).read_text())
+    assert champion.scores.error == pytest.approx(metrics.get("test_error", metrics.get("cv_error")))
+    assert champion.features(evidence).shape == (len(evidence), loaded.preprocessor.layout.width)
 
 
 @pytest.mark.parametrize("kind", [LayerRecord, TunedRecord])

@@ -41,7 +41,7 @@ def keep_rows(stem, rows):
 
 
 def keep_model(name, sample):
-    greedy.run({"name": name, "data": sample.data, "layers": sample.layers, "finetune": sample.finetune})
+    result = greedy.run({"name": name, "data": sample.data, "layers": sample.layers, "finetune": sample.finetune})
     model = greedy.load(name)
     model.save(kept("models", name))
     keep_rows(f"rows/{name}", sample.rows)
@@ -54,6 +54,10 @@ def keep_model(name, sample):
             kept("options", name, f"{method}.json").write_text(json.dumps(options))
     if sample.half_spent:
         shutil.copy(next((HOME / "mlflow" / name).rglob(SPENT_LABELS)), kept("spent", f"{name}.npz"))
+    if sample.evidence:
+        digest = greedy.models(name)[0]["lineage"]["evidence"]
+        shutil.copy(HOME / "store" / "blobs" / f"{digest}.npz", kept("evidence", f"{name}.npz"))
+        kept("evidence", f"{name}.json").write_text(json.dumps(result["metrics"]))
 
 
 def keep_estimators():

@@ -46,10 +46,7 @@ def check_ten_weeks(run):
 
     reasons = [result["promotion"]["reason"] for result in results]
     promoted = [result["promotion"]["promoted"] for result in results]
-    assert not promoted[shuffled_week], reasons
-    for number, reason in enumerate(reasons):
-        assert promoted[number] or number == shuffled_week or reason.startswith("it is worse beyond noise"), reasons
-    assert "same folds" in reasons[7]
+    assert promoted == [number != shuffled_week for number in range(len(labels))], reasons
 
     later = _drifted(customers(3000, start=2000))
     assert "visits" in [column["column"] for column in greedy.evaluate(results[0]["model"], later)["drift"]]

@@ -6,6 +6,7 @@ from pathlib import Path
 import greedy
 from greedy_infra.presence import holding_off_runs, using
 from greedy_infra.services import open_services
+from greedy_tasks.evidence import has_evidence
 from tests.support.tiny import image_spec
 
 
@@ -20,6 +21,7 @@ def test_gc_keeps_what_a_version_needs_and_the_rest_is_rebuilt(services, cli):
     assert cli("gc", "--json").json == planned | {"dry_run": False}
     assert [Path(place).exists() for place in (layer["encoder"], first["report"])] == [True, True]
     assert [Path(place).exists() for place in (layer["dataset"], stray)] == [False, False]
+    assert has_evidence(store, open_services().registry.resolve(first["model"]))
     again = greedy.run(spec)
     assert (again["model"], again["layers"]) == (first["model"], [layer | {"reused": True}])
     assert Path(layer["dataset"]).exists()

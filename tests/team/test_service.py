@@ -130,6 +130,17 @@ def test_a_chain_follows_a_completed_state_of_any_name(stack, new_spec):
         stack.ended(run["id"])
 
 
+def test_a_held_back_run_says_so_in_its_state(stack, new_spec):
+    spec = new_spec() | {"finetune": {"kind": "linear"}}
+    champion = greedy.submit(spec, wait=True)
+    customers().replace({"yes": "no", "no": "yes"}).to_csv("swapped.csv", index=False)
+    result = greedy.submit(spec, ["data.train=swapped.csv"], wait=True)
+
+    assert (result["state"], result["champion"]) == ("HeldBack", champion["model"])
+    message = stack.api(f"/flow_runs/{result['flow_run_id']}")["state"]["message"]
+    assert message.startswith(f"{result['model']} is held back: the labels of 100%")
+
+
 def test_a_bad_spec_over_http_gets_the_commands_message_and_no_gpu(stack, new_spec, cli):
     spec = new_spec()
     greedy.deploy(spec)

@@ -17,6 +17,7 @@ RARE_CLASS = 0.02  # of the labels; such a class may drop out of a rolling windo
 REPLACED = 0.25  # the share of the champion's rows that must have gone before their replacements are looked at
 COMPARED_ROWS = range(20, 401)  # on each side
 UNLIKE = 0.98  # the AUC with which a forest tells new rows from old
+OTHER_UNITS = 5  # a factor; a count that runs on from one window to the next grows by 3 at most
 RECOGNISED = 0.2  # of the labels of a champion that kept no evidence
 
 
@@ -82,6 +83,23 @@ def cells_rewritten(matching: Matching) -> str | None:
     return None
 
 
+def units_changed(champion: Entrant, challenger: Entrant) -> str | None:
+    """For rows that are all new, and so can't be checked one by one."""
+    from scipy import stats
+
+    new_sizes = champion.sizes(challenger.evidence)
+    for name, old in champion.sizes(champion.evidence).items():
+        new = new_sizes[name]
+        if min(len(old), len(new)) < COMPARED_ROWS[0]:
+            continue
+        before = np.median(old)
+        after = np.median(new)
+        is_far = max(before / after, after / before) > OTHER_UNITS
+        if is_far and stats.mannwhitneyu(old, new).pvalue < 1e-6:
+            return f'the column "{name}" seems to be in other units: its usual size went from {before:g} to {after:g}'
+    return None
+
+
 def rows_replaced(matching: Matching) -> str | None:
     """Photos, clips, texts and arrays have no columns to check, so a forest is asked whether new ones are like the old.
 
@@ -135,6 +153,15 @@ def telling_columns(champion: Entrant, challenger: Entrant) -> dict[str, float]:
     # A class may be spread over several columns, as a flag in each.
     together = explained_share(features[:, np.concatenate(list(new.values()))], labels, classes)
     return dict.fromkeys(new, together) if together > max(shares.values()) + 0.1 else shares
+
+
+def filled_with_the_label(challenger: Entrant, name: str) -> bool:
+    """Whether most rows that have a label have a value in this column, and most others don't."""
+    is_labelled = challenger.evidence.is_labelled
+    if (~is_labelled).sum() < COMPARED_ROWS[0]:
+        return False
+    has_value = np.concatenate([cells.present for cells in challenger.cells(challenger.evidence)[name]])
+    return bool(has_value[is_labelled].mean() - has_value[~is_labelled].mean() > MOSTLY)
 
 
 def _labelled_and_not(matching: Matching) -> list[tuple[np.ndarray, np.ndarray]]:

@@ -7,12 +7,13 @@ import numpy as np
 import pandas as pd
 
 from ...readers.raw import Raw, find_all, take
-from ..scored import Scored, is_clearly_positive
+from ..scored import Scored, is_clearly_larger, is_clearly_positive
 from . import rules
-from .entrant import MOST_SCORED, Entrant
+from .entrant import MOST_SCORED, Entrant, thinned
 from .matching import NONE, Matching
 from .rules import FEWEST_ROWS, Ruling
 
+DOUBTFUL = 0.3  # the share of its own scored rows that a model counts as unsure of
 OWN_ROWS = "of its own scored rows"
 CHAMPIONS_ROWS = "of the champion's scored rows"
 
@@ -40,7 +41,7 @@ class Comparison:
     @cached_property
     def own(self) -> SideBySide:
         """On the challenger's scored rows, by its labels."""
-        return _side_by_side(self.challenger, self.champion, self.matching.old_of_new if self.matching else None)
+        return _side_by_side(self.challenger, self.champion, self._old_of_new)
 
     @cached_property
     def champions(self) -> SideBySide:
@@ -57,29 +58,44 @@ class Comparison:
         if len(self.own) < FEWEST_ROWS:
             return None
         ruling = rules.head_to_head(self.own.other, self.own.owner, OWN_ROWS, strict=self._is_same_data)
-        # The champion may know these rows better than it seems to, by a near copy or by others of their group.
-        is_usual = self.champion.error is not None and self.challenger.scores.error <= self.champion.error
-        if not ruling.promoted and ruling.metric == self.own.owner.metric and is_usual:
-            return None
-        return ruling
+        is_an_artefact = not ruling.promoted and ruling.metric == self.own.owner.metric and self._holds_up_elsewhere
+        return None if is_an_artefact else ruling
 
     def on_champions_rows(self) -> Ruling | None:
-        if self.matching is None or len(self.champions) < FEWEST_ROWS:
+        if not self._has_champions_rows:
             return None
         both = self.champions
         return rules.head_to_head(both.owner, both.other, CHAMPIONS_ROWS, strict=self._is_same_data)
 
-    def doubtful_new_labels(self) -> str | None:
-        own = self.own
-        is_new = own.is_new & self._champion_knows_class(own.owner)  # a new class is no surprise
-        older = self.champion.scores if self.matching else own.owner.subset(~own.is_new)
-        return rules.doubtful_labels(own.other.subset(is_new), own.owner.subset(is_new), older)
+    def new_labels_disagree(self) -> str | None:
+        """The cause, if the champion errs far more on the new labels than it expects to, and that seems no drift.
+
+        Rows that were labelled because it was in doubt are hard too, so only those that it is sure of can surprise.
+        """
+        evidence = self.challenger.evidence
+        is_new = evidence.is_labelled & ~_was_labelled(self.challenger, self.champion, self._old_of_new)
+        found = self._champion_on(np.flatnonzero(is_new))
+        usual = self.champion.scores if self.matching else self.own.owner.subset(~self.own.is_new)
+        if len(usual) < FEWEST_ROWS:
+            return None
+        sure = np.quantile(usual.confidence, DOUBTFUL)
+        now, before = (scored.surprises[scored.confidence >= sure] for scored in (found, usual))
+        if len(now) < FEWEST_ROWS or not is_clearly_larger(now, before):
+            return None
+        cause = (
+            f"on the {len(found):,} labels that are new since the champion, its {found.metric} is {found.error:.4g} "
+            f"where {usual.error:.4g} is usual"
+        )
+        learned = self.own.owner.subset(self.own.is_new)
+        is_learned = len(learned) >= FEWEST_ROWS and learned.beats_a_constant_guess()
+        if len(np.unique(found.truth)) > 1 and not (found.beats_a_constant_guess() or is_learned):
+            return f"{cause}, and neither model clearly beats a constant guess"
+        return None if self._holds_up_elsewhere else f"{cause}, and the new version does worse than it did"
 
     def labels_contradict_champion(self) -> str | None:
         """With no evidence to go by: the cause, if the champion errs far more on today's labels than it used to."""
         usual = self.champion.error
         found = self._champion_on(np.flatnonzero(self.challenger.evidence.is_labelled))
-        found = found.subset(self._champion_knows_class(found))
         if usual is None or len(found) < FEWEST_ROWS:
             return None
         tolerated = usual + 2 * rules.margin(found.metric, usual)
@@ -88,34 +104,39 @@ class Comparison:
         return f"the champion's {found.metric} on today's labels is {found.error:.4g}, where {usual:.4g} is usual"
 
     def leans_on_new_columns(self) -> bool:
-        """Whether the challenger is worse than the champion on rows that have gaps in the columns that are new."""
-        if self.matching is None or len(self.champion.scored_rows) < FEWEST_ROWS:
-            return True
-        champion = self.champion
-        outputs = self.challenger.outputs(champion.evidence, champion.scored_rows)
-        outputs = champion.in_own_order(outputs, self.challenger, self._real_classes)
-        return not rules.head_to_head(
-            champion.scores, champion.beside_labels(outputs, champion.scored_rows), ""
-        ).promoted
+        """Whether the challenger is worse than the champion on the old rows, which have gaps in the new columns.
 
-    def by_reconstructions(self) -> list[Ruling]:
+        Both may have trained on those rows, so the margin comes from the champion's honest score.
+        """
+        champion = self.champion
+        if self.matching is None or champion.error is None:
+            return True
+        rows = thinned(np.flatnonzero(champion.evidence.is_labelled))
+        outputs = champion.in_own_order(self.challenger.outputs(champion.evidence, rows), self.challenger)
+        without = champion.beside_labels(outputs, rows)
+        before = champion.beside_labels(champion.outputs(champion.evidence, rows), rows)
+        return without.error > before.error + rules.margin(before.metric, champion.error)
+
+    def by_reconstructions(self) -> list[Ruling | None]:
         """For models that don't predict: on the challenger's test rows that are new to both, and on the champion's."""
         models = (self.champion.model, self.challenger.model)
         if not all(model.stack.reconstructs and not model.preprocessor.sequence for model in models):
             return []
         own = self.challenger.evidence
-        is_fresh = own.is_test & ~np.isin(own.hashes, self.champion.trained_on)
+        is_fresh = ~np.isin(own.hashes, self.champion.trained_on)
         if self.matching:
             is_fresh &= ~_holds_for_match(~self.champion.evidence.is_test, self.matching.old_of_new)
-        rows = {"test rows that neither trained on": take(own.samples[-1].raw, np.flatnonzero(is_fresh[own.is_test]))}
+        fresh = take(own.samples[-1].raw, np.flatnonzero(is_fresh[own.is_test]))
+        rulings = [self._reconstructed(fresh, "test rows that neither trained on")]
         if self.matching:
-            rows["of the champion's rows"] = self.champion.evidence.samples[-1].raw
-        return [
-            self._reconstructed(raw[:MOST_SCORED], name) for name, raw in rows.items() if raw.shape[0] >= FEWEST_ROWS
-        ]
+            rulings.append(self._reconstructed(self.champion.evidence.samples[-1].raw, "of the champion's rows"))
+        return rulings
 
-    def _reconstructed(self, raw: Raw, rows: str) -> Ruling:
+    def _reconstructed(self, raw: Raw, rows: str) -> Ruling | None:
         """Each scales its input in its own way, so errors are in the champion's scale, on the columns of both."""
+        if raw.shape[0] < FEWEST_ROWS:
+            return None
+        raw = raw[:MOST_SCORED]
         preprocessor = self.champion.model.preprocessor
         features = preprocessor.transform(raw)
         errors = []
@@ -153,13 +174,32 @@ class Comparison:
             is_real[place] = one_against_rest.beats_a_constant_guess()
         return is_real
 
-    def _champion_knows_class(self, scored: Scored) -> np.ndarray:
-        if not scored.has_classes:
-            return np.ones(len(scored), bool)
-        return self.champion.places_of(self.challenger)[scored.truth] >= 0
+    @property
+    def _holds_up_elsewhere(self) -> bool:
+        """Whether the challenger is as good on the champion's rows, or else as good as the champion's own score.
+
+        Its own rows favour the champion, which may know them by a near copy or by their group, and lacks no fold.
+        """
+        old, new = self.champion.error, self.challenger.scores.error
+        if self._has_champions_rows:
+            old, new = self.champions.owner.error, self.champions.other.error
+        if old is None:
+            return False
+        return new <= old + (0 if self._is_same_data else rules.margin(self.own.owner.metric, old))
+
+    @property
+    def _has_champions_rows(self) -> bool:
+        return self.matching is not None and len(self.champions) >= FEWEST_ROWS
+
+    @property
+    def _old_of_new(self) -> np.ndarray | None:
+        return self.matching.old_of_new if self.matching else None
 
     def _champion_on(self, rows: np.ndarray) -> Scored:
-        rows = rows[:: max(1, -(-len(rows) // MOST_SCORED))]
+        """On these labelled rows of the challenger's, less those of a class that is new, which are no surprise."""
+        if self.champion.target.classes:
+            rows = rows[self.champion.labels_of(self.challenger)[rows] >= 0]
+        rows = thinned(rows)
         outputs = self.champion.outputs(self.challenger.evidence, rows)
         return self.challenger.beside_labels(self.challenger.in_own_order(outputs, self.champion), rows)
 
@@ -169,19 +209,23 @@ def _side_by_side(
 ) -> SideBySide:
     """`matches` leads from the owner's rows to the other's. The other's classes in `left_out` get no chance."""
     rows = owner.scored_rows
-    was_labelled = other.learned_from(owner.evidence)[rows]
+    was_labelled = _was_labelled(owner, other, matches)[rows]
     was_scored = np.zeros(len(rows), bool)
     outputs = np.zeros((len(rows), len(other.target.classes) or 1))
     if matches is not None:
-        matches = matches[rows]
-        was_labelled |= _holds_for_match(other.evidence.is_labelled, matches)
-        was_scored = _holds_for_match(other.evidence.is_scored, matches)
-        outputs[was_scored] = other.honest_outputs(matches[was_scored])
+        was_scored = _holds_for_match(other.evidence.is_scored, matches[rows])
+        outputs[was_scored] = other.honest_outputs(matches[rows][was_scored])
     outputs[~was_labelled] = other.outputs(owner.evidence, rows[~was_labelled])
 
     is_fair = was_scored | ~was_labelled
     others = owner.beside_labels(owner.in_own_order(outputs, other, left_out), rows)
     return SideBySide(owner.scores.subset(is_fair), others.subset(is_fair), ~was_labelled[is_fair])
+
+
+def _was_labelled(owner: Entrant, other: Entrant, matches: np.ndarray | None) -> np.ndarray:
+    """A mask of the owner's rows for which the other had a label."""
+    by_hash = other.learned_from(owner.evidence)
+    return by_hash if matches is None else by_hash | _holds_for_match(other.evidence.is_labelled, matches)
 
 
 def _holds_for_match(mask: np.ndarray, matches: np.ndarray) -> np.ndarray:

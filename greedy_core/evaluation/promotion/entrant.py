@@ -3,6 +3,8 @@
 Each has its own preprocessing and its own order of the classes, so rows and labels pass between them as written.
 """
 
+import math
+from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -12,7 +14,9 @@ import torch
 
 from ...datasets.spent import SpentLabels
 from ...datasets.target import Target
+from ...features.columns import Date
 from ...model import Model
+from ...readers.cells import Cells
 from ...readers.hashes import array_hashes
 from ...readers.notes import Notes
 from ...readers.raw import Raw, find_all, take
@@ -45,8 +49,7 @@ class Entrant:
     @cached_property
     def scored_rows(self) -> np.ndarray:
         """The rows of its evidence that score it."""
-        rows = np.flatnonzero(self.evidence.is_scored)
-        return rows[:: max(1, -(-len(rows) // MOST_SCORED))]
+        return thinned(np.flatnonzero(self.evidence.is_scored))
 
     @cached_property
     def scores(self) -> Scored:
@@ -77,7 +80,7 @@ class Entrant:
             first += len(sample)
             if not len(wanted):
                 continue
-            raw = self.readable(sample.raw)
+            raw = self._within_its_time(self.readable(sample.raw))
             if self.model.preprocessor.sequence:  # a reading needs its neighbours
                 answers = self.model.predict(raw, notes=Notes()).iloc[wanted]
             else:
@@ -89,6 +92,24 @@ class Entrant:
         """The rows of anyone's evidence, as its preprocessing has them. Those of a sequence are single readings."""
         own_features = self.model.preprocessor.own_features
         return np.concatenate([own_features(self.readable(sample.raw)) for sample in evidence.samples])
+
+    def cells(self, evidence: Evidence) -> dict[str, list[Cells]]:
+        """Each column of its table, in each sample of anyone's evidence. An array has none."""
+        preprocessor = self.model.preprocessor
+        found = defaultdict(list)
+        if preprocessor.coding.kind == "table":
+            for sample in evidence.samples:
+                for column, cells in preprocessor.coding.cells(self.readable(sample.raw), preprocessor.reading):
+                    found[column.name].append(cells)
+        return found
+
+    def sizes(self, evidence: Evidence) -> dict[str, np.ndarray]:
+        """The absolute values in each of its columns of numbers, less zeros and gaps."""
+        coding = self.model.preprocessor.coding
+        names = [column.name for column in coding.columns if column.type == "number"] if coding.kind == "table" else []
+        cells = self.cells(evidence)
+        values = {name: np.concatenate([part.numbers() for part in cells[name]]) for name in names}
+        return {name: np.abs(numbers[np.abs(numbers) > 0]) for name, numbers in values.items()}
 
     def readable(self, raw: Raw) -> Raw:
         """The rows, with gaps for any of its columns that they lack."""
@@ -138,6 +159,24 @@ class Entrant:
         features = torch.tensor(preprocessor.transform(self.readable(raw)))
         return preprocessor.inverse(self.model.network.reconstruct(features).numpy())
 
+    def _within_its_time(self, raw: Raw) -> Raw:
+        """The rows, with gaps for dates outside those of its training. Each version has a time of its own."""
+        preprocessor = self.model.preprocessor
+        if preprocessor.coding.kind == "array":
+            return raw
+        timely = raw.copy()
+        for column, cells in preprocessor.coding.cells(raw, preprocessor.reading):
+            if isinstance(column, Date):
+                first, last = column.time.span
+                seconds = column.seconds(cells)
+                timely[cells.series.name] = cells.series.where((seconds >= first) & (seconds <= last))
+        return timely
+
     def _in_units(self, values: np.ndarray) -> np.ndarray:
         values = values.astype(float)
         return values if self.target.classes else values * self.target.scale + self.target.mean
+
+
+def thinned(rows: np.ndarray) -> np.ndarray:
+    """As many of the rows as are worth predicting, evenly spaced."""
+    return rows[:: math.ceil(len(rows) / MOST_SCORED) or 1]

@@ -13,7 +13,7 @@ from .rules import Ruling, held_back
 
 GIVES_AWAY = 0.9  # a new column that explains this share of the target is taken to leak it
 SUSPECT = 0.55  # and so is one that explains this share, if the challenger fails without it
-CHECK_LABELS = "Check that the labels line up with their rows"
+TELLS_SOMETHING = 0.1  # or this share, if rows with no label lack it
 
 
 def rule(champion: Entrant, challenger: Entrant, with_folds: Callable[[], Entrant | None]) -> Ruling:
@@ -81,6 +81,7 @@ def _changes_to_data(comparison: Comparison) -> Iterator[str | None]:
         yield changes.labels_rewritten(matching) if matching else comparison.labels_contradict_champion()
     if matching:
         yield changes.cells_rewritten(matching)
+        yield changes.units_changed(champion, challenger)
         yield changes.rows_replaced(matching)
     else:
         yield changes.rows_unrecognised(champion, challenger)
@@ -88,6 +89,9 @@ def _changes_to_data(comparison: Comparison) -> Iterator[str | None]:
 
 def _leak(comparison: Comparison) -> str | None:
     shares = changes.telling_columns(comparison.champion, comparison.challenger)
+    for name, share in shares.items():
+        if share > TELLS_SOMETHING and changes.filled_with_the_label(comparison.challenger, name):
+            return f'the new column "{name}" gives the target away: it is filled in only where the label is'
     suspects = [name for name, share in shares.items() if share > SUSPECT]
     if not suspects:
         return None
@@ -102,8 +106,8 @@ def _leak(comparison: Comparison) -> str | None:
 def _by_predictions(comparison: Comparison) -> Ruling:
     ruling = _strictest([comparison.on_own_rows(), comparison.on_champions_rows()])
     ruling = ruling or _against_the_record(comparison)
-    cause = comparison.doubtful_new_labels()
-    return ruling.held_back(cause, CHECK_LABELS) if cause else ruling
+    cause = comparison.new_labels_disagree()
+    return ruling.held_back(cause, "Check the new rows, and that their labels line up with them") if cause else ruling
 
 
 def _against_the_record(comparison: Comparison) -> Ruling:
@@ -117,11 +121,11 @@ def _against_the_record(comparison: Comparison) -> Ruling:
     return rules.compared(scores.metric, usual, scores.error, change, scores.groups, rows, strict=False)
 
 
-def _strictest(rulings: list[Ruling | None] | list[Ruling]) -> Ruling | None:
+def _strictest(rulings: list[Ruling | None]) -> Ruling | None:
     """The first ruling that holds the challenger back, or else the first of all."""
     return min(filter(None, rulings), key=lambda ruling: ruling.promoted, default=None)
 
 
 def _unless_it_learned_nothing(ruling: Ruling, challenger: Entrant) -> Ruling:
     cause = rules.learned_nothing(challenger.scores, out_of_fold=bool(challenger.evidence.is_in_a_fold.any()))
-    return ruling.held_back(cause, f"{CHECK_LABELS}, or label more") if cause else ruling
+    return ruling.held_back(cause, "Check that the labels line up with their rows, or label more") if cause else ruling

@@ -79,8 +79,8 @@ class Matching:
         found = {}
         for name, positions in self.columns.items():
             cells = moved[:, positions].any(axis=1)
-            if cells.any():
-                cells &= self._had_value(name)[old_rows]  # to fill in a gap rewrites nothing
+            if name in self._had_value:
+                cells &= self._had_value[name][old_rows]  # to fill in a gap rewrites nothing
             by_chance = moved_if_shuffled[:, positions].any(axis=1).mean()
             if cells.sum() >= FEWEST_MOVED and cells.mean() > max(LEAST_MOVED, REWRITTEN * by_chance):
                 found[name] = float(cells.mean())
@@ -126,15 +126,10 @@ class Matching:
         rows = np.flatnonzero(found != NONE)
         return [contents] if self.are_other_rows(self.rewritten(rows, found[rows])) else [hashes, contents]
 
-    def _had_value(self, name: str) -> np.ndarray:
-        preprocessor = self.champion.model.preprocessor
-        if preprocessor.coding.kind == "array":
-            return np.ones(len(self.old), bool)
-        parts = []
-        for sample in self.champion.evidence.samples:
-            columns = preprocessor.coding.cells(sample.raw, preprocessor.reading)
-            parts.append(next(cells.present for column, cells in columns if column.name == name))
-        return np.concatenate(parts)
+    @cached_property
+    def _had_value(self) -> dict[str, np.ndarray]:
+        cells = self.champion.cells(self.champion.evidence)
+        return {name: np.concatenate([part.present for part in parts]) for name, parts in cells.items()}
 
     def _cells(self, features: np.ndarray) -> np.ndarray:
         """A hash of each cell, as [columns, rows]."""

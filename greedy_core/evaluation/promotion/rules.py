@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..scored import CLEAR, CLEAR_OUT_OF_FOLD, Scored, is_clearly_larger, is_clearly_positive
+from ..scored import CLEAR, CLEAR_OUT_OF_FOLD, Scored, is_clearly_positive
 
 FEWEST_ROWS = 10  # fewer can hardly show that anything is worse
 # Two models of equally good data differ by about this much, so a loss within it is no reason to keep the older one.
@@ -41,24 +41,6 @@ def learned_nothing(challenger: Scored, *, out_of_fold: bool) -> str | None:
     return f"it doesn't clearly beat a constant guess on {len(challenger):,} {rows}"
 
 
-def doubtful_labels(champion: Scored, challenger: Scored, older: Scored) -> str | None:
-    """The cause, if the new labels seem unrelated to their rows.
-
-    The first two are scored on the new labels, and `older` is the champion on the others. Rows that were labelled
-    because the champion was in doubt are hard to predict too, but its mistakes on those are no surprise.
-    """
-    if min(len(champion), len(older)) < FEWEST_ROWS or len(np.unique(challenger.truth)) < 2:
-        return None
-    if champion.beats_a_constant_guess() or challenger.beats_a_constant_guess():
-        return None
-    if not is_clearly_larger(champion.surprises, older.surprises):
-        return None
-    return (
-        f"on the {len(champion):,} labels that are new since the champion, neither model clearly beats a constant "
-        f"guess, and the champion's {champion.metric} is {champion.error:.4g} where {older.error:.4g} is usual"
-    )
-
-
 def margin(metric: str, error: float) -> float:
     """How far a challenger's figure may lie above this one before that matters."""
     if metric == "rmse":
@@ -89,9 +71,16 @@ def compared(
     ruling = Ruling(
         True, f"it is not clearly worse, and newer is presumed better: {figures}", metric, old, new, len(change)
     )
-    if is_clearly_positive(-change, groups):
+    if _is_clear(-change, groups):
         return replace(ruling, reason=f"it is better beyond noise: {figures}")
     matters = strict or new > old + margin(metric, old)
-    if matters and is_clearly_positive(change, groups):
+    if matters and _is_clear(change, groups):
         return ruling.held_back(f"it is worse beyond noise: {figures}", "Check what changed in the data or the spec")
     return ruling
+
+
+def _is_clear(change: np.ndarray, groups: np.ndarray | None) -> bool:
+    """Whether the mean is above zero even without the largest change. An interval overrates a handful of rows."""
+    without_largest = change.copy()
+    without_largest[change.argmax()] = 0
+    return is_clearly_positive(without_largest, groups)

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
-from greedy_core.evaluation.contest import doubtful_labels, head_to_head, learned_nothing
 from scipy import stats
 
+from greedy_core.evaluation.promotion.rules import head_to_head, learned_nothing
 from greedy_core.evaluation.scored import Scored
 
 
@@ -30,7 +30,7 @@ def test_finding_a_rare_class_counts_even_if_it_is_never_predicted():
     truth = np.arange(200) < 8
     chances = np.where(truth, 0.3, 0.02)
     assert learned_nothing(scored(chances, truth), out_of_fold=True) is None
-    assert not learned_nothing(scored(np.full(200, 0.04), truth), out_of_fold=True).promoted
+    assert "constant guess" in learned_nothing(scored(np.full(200, 0.04), truth), out_of_fold=True)
 
 
 def test_values_must_be_near_as_well_as_in_order():
@@ -39,13 +39,15 @@ def test_values_must_be_near_as_well_as_in_order():
     assert not Scored(truth[:, None] + 30, truth).beats_a_constant_guess()
 
 
-@pytest.mark.parametrize(("mistakes", "promoted", "words"), [(2, True, "not worse"), (12, False, "is worse")])
+@pytest.mark.parametrize(
+    ("mistakes", "promoted", "words"), [(4, True, "not clearly worse"), (12, False, "is worse beyond noise")]
+)
 def test_only_a_loss_beyond_noise_keeps_the_champion(mistakes, promoted, words):
     truth = np.arange(100) % 2 == 0
     answers = truth ^ (np.arange(100) < mistakes)
     ruling = head_to_head(scored(truth * 1.0, truth), scored(answers * 1.0, truth), "rows")
     assert (ruling.promoted, ruling.champion, ruling.challenger, ruling.rows) == (promoted, 0, mistakes / 100, 100)
-    assert f"{words} beyond noise" in ruling.reason
+    assert words in ruling.reason
 
 
 def test_giving_up_a_rare_class_is_worse_even_with_fewer_mistakes():
@@ -55,12 +57,8 @@ def test_giving_up_a_rare_class_is_worse_even_with_fewer_mistakes():
     assert (ruling.promoted, ruling.metric) == (False, "balanced_error")
 
 
-def test_shuffled_new_labels_are_told_from_those_of_doubtful_rows():
-    older = scored(*calibrated(150, spread=6, seed=0))
-    chances, truth = calibrated(50, spread=6, seed=1)
-    shuffled = scored(chances, np.random.default_rng(0).permutation(truth))
-    assert "new labels line up" in doubtful_labels(shuffled, shuffled, older).reason
-
-    hard = scored(*calibrated(50, spread=0.2, seed=1))
-    assert not hard.beats_a_constant_guess()
-    assert doubtful_labels(hard, hard, older) is None
+def test_a_clear_but_slight_loss_counts_only_on_the_same_data():
+    truth = np.arange(10_000) % 2 == 0
+    champion, challenger = (scored((truth ^ (np.arange(10_000) < mistakes)) * 1.0, truth) for mistakes in (2000, 2100))
+    assert head_to_head(champion, challenger, "rows").promoted
+    assert not head_to_head(champion, challenger, "rows", strict=True).promoted
