@@ -9,7 +9,8 @@ import numpy as np
 
 from ..errors import InputError
 from ..features.preprocess import Preprocessor
-from ..features.windows import Cut, Timeline
+from ..features.timeline import Timeline
+from ..features.windows import Cut
 from ..readers.cells import label_cells
 from ..readers.class_folders import folder_for_testing
 from ..readers.files import data_files, locate_in

@@ -13,7 +13,7 @@ from ..features.preprocess import Preprocessor
 from ..features.sequence import Sequence as FittedSequence
 from ..features.sequence import type_of_times, with_even_scales, with_shared_scales
 from ..features.table import TableCoding
-from ..features.windows import Timeline
+from ..features.timeline import Timeline
 from ..readers.cells import Cells, label_cells
 from ..readers.class_folders import FOLDER
 from ..readers.hashes import mix, row_hashes
@@ -222,7 +222,7 @@ class Rows:
             timeline.add(raw)
         time_type = type_of_times(sample[sequence.time], reading) if sequence.time else "number"
         date_order = Cells(sample[sequence.time], reading).date_order() if time_type == "date" else None
-        found = {"step": timeline.usual_step(), "time_type": time_type, "date_order": date_order}
+        found = timeline.fitted() | {"time_type": time_type, "date_order": date_order}
         return sequence.model_copy(update=found)
 
     def _missing_in_array(self) -> list[float]:

@@ -1,4 +1,4 @@
-"""Cutting recordings into windows in a graph. `features.windows` is what it must equal."""
+"""Cutting recordings into windows in a graph. `features.timeline` and `features.windows` are what it must equal."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -7,8 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..features import timeline
 from ..features.sequence import Sequence
-from ..features.windows import GAP, OTHER_RATE, OVERLAP
+from ..features.windows import OVERLAP
 from ..readers.reading import Reading
 from .graph import STRING, Graph, Operand
 from .numbers import gaps_among
@@ -38,6 +39,8 @@ def cut(graph: Graph, readings: Tensor, sequence: Sequence, reading: Reading) ->
     places = Traced.of(graph, graph.add("Range", 0, count, 1), torch.tensor([0]))
     recordings = _recordings(graph, sequence, places)
     times = _times(graph, sequence, reading) if sequence.time else places
+    if sequence.time:
+        times = _unless_they_wrap(times, recordings, places, sequence)
     in_order = _distinct(graph, recordings * count + _distinct(graph, times).ranks)
     repeated = f'Column "{sequence.time}": a time is repeated within one recording. Remove one of the rows.'
     order = unless(in_order.counts > 1, in_order.firsts, repeated)
@@ -45,9 +48,13 @@ def cut(graph: Graph, readings: Tensor, sequence: Sequence, reading: Reading) ->
     # From here on, readings are listed by recording and time.
     before = order[(places - 1).clamp(min=0)]
     begins = (places == 0) | (recordings[order] != recordings[before])
-    if sequence.time:
+    if sequence.time and sequence.step:
         steps = torch.where(begins, torch.inf, times[order] - times[before])
-        begins = begins | (steps > GAP * _step_to_go_by(graph, steps, count, sequence.step))
+        is_gap = steps > timeline.GAP * sequence.step
+        at_other_rate = _at_other_rate(_distinct(graph, recordings[order]), steps, is_gap, sequence)
+        pace = sequence.known_paces[0]
+        cause = f'Column "{sequence.time}": the model is for readings {pace:.4g} apart. {timeline.RESAMPLE}'
+        begins = unless(at_other_rate, (begins | is_gap).long(), cause)
     stretches = _distinct(graph, begins.cumsum(dim=0))
     first = stretches.firsts[stretches.ranks]
     size = stretches.counts[stretches.ranks]
@@ -94,15 +101,32 @@ def _times(graph: Graph, sequence: Sequence, reading: Reading) -> Tensor:
     return unless(gaps_among(times, ()), times, f'Column "{sequence.time}": a time is missing. Fill it in.')
 
 
-def _step_to_go_by(graph: Graph, steps: Tensor, count: Tensor, trained: float | None) -> Tensor:
-    """The training data's step, unless these rows' own median is clearly another. A recording's first is infinite."""
-    ascending, _ = graph.add_many("TopK", steps, count[None], largest=0, results=2)
-    ordered = Traced.of(graph, ascending, torch.ones(1).double())
-    known = (steps < torch.inf).sum()[None]
-    own = (ordered[(known - 1).clamp(min=0) // 2] + ordered[known // 2]) / 2
-    if trained is None:
-        return own
-    return torch.where((own > trained / OTHER_RATE) & (own < trained * OTHER_RATE), trained, own)
+def _unless_they_wrap(times: Tensor, recordings: Tensor, places: Tensor, sequence: Sequence) -> Tensor:
+    before = (places - 1).clamp(min=0)
+    jumps = torch.where(recordings == recordings[before], times[before] - times, 0.0)[:, None]
+    periods = torch.tensor(timeline.PERIODS, dtype=torch.float64)
+    wraps = ((jumps > timeline.WHOLE_TURN * periods) & (jumps < periods)).any(dim=1)
+    is_ordered = (jumps > 0).double().sum() <= timeline.MOSTLY_ORDERED * (jumps != 0).double().sum()
+    return unless(wraps & is_ordered, times, f'Column "{sequence.time}": {timeline.WRAPS}. Write times that run on.')
+
+
+def _at_other_rate(recordings: _Distinct, steps: Tensor, is_gap: Tensor, sequence: Sequence) -> Tensor:
+    """A mask of the readings whose recording has another rate than training's. Its first step counts as a gap."""
+
+    def by_recording(values: Tensor) -> Tensor:
+        running = values.cumsum(dim=0)
+        return running[recordings.firsts + recordings.counts - 1] - running[recordings.firsts]
+
+    kept = torch.where(is_gap, 0.0, steps)
+    counts = by_recording((~is_gap).double())
+    pace = by_recording(kept) / counts.clamp(min=1)
+    variance = by_recording(kept * kept) / counts.clamp(min=1) - pace * pace
+    noise = timeline.NOISE * (variance.clamp(min=0) / counts.clamp(min=1)).sqrt()
+    shortest, longest = sequence.known_paces
+    is_other = (pace + noise < shortest / timeline.OTHER_RATE) | (pace - noise > longest * timeline.OTHER_RATE)
+    all_steps = (recordings.counts - 1).double()
+    is_all_gaps = (all_steps >= timeline.FEWEST_STEPS) & (counts < all_steps / 4)
+    return ((is_other & (counts >= timeline.FEWEST_STEPS)) | is_all_gaps)[recordings.ranks]
 
 
 def _start_of_window(offset: Tensor, size: Tensor, window: int) -> Tensor:

@@ -31,7 +31,7 @@ def _one_recording(sequence: Sequence, count: int) -> dict[str, Any]:
     """The columns that make the rows one recording, at the rate of the training data."""
     columns: dict[str, Any] = {name: "1" for name in (sequence.group, sequence.by) if name}
     if sequence.time:
-        seconds = np.arange(count) * (sequence.step or 1)
+        seconds = np.arange(count) * sequence.known_paces[0]
         as_typed = {"date": pd.to_datetime, "time": pd.to_timedelta}.get(sequence.time_type)
         columns[sequence.time] = as_typed(seconds, unit="s") if as_typed else seconds
     return columns

@@ -25,8 +25,9 @@ from .ranges import without_gaps
 from .scale import BEYOND
 from .sequence import Sequence
 from .table import TableCoding
+from .timeline import Timeline
 from .unfamiliar import Unfamiliar
-from .windows import Recorded, Timeline
+from .windows import Recorded
 
 WILD_ROW = (
     "many of its numbers are far outside those of the training rows. Give them in the same units and order, and "

@@ -69,10 +69,17 @@ class Sequence(SequenceSpec):
 
     smooth: int = Field(0, exclude_if=lambda smooth: not smooth)
     group: str | None = None  # two groups may each have a recording of the same name
-    step: float | None = None  # the usual time from one reading to the next
+    step: float | None = None  # the usual time from one reading, or one packet of them, to the next
+    paces: tuple[float, float] | None = Field(None, exclude_if=is_unset)  # the least and most of recordings' mean steps
     time_type: TimeType = Field("number", exclude_if=lambda kind: kind == "number")  # how training wrote its times
     date_order: str | None = Field(None, exclude_if=is_unset)  # and whether its days or its months came first
     frames: bool = Field(False, exclude_if=lambda frames: not frames)  # of audio: each is the middle of its own window
+
+    @property
+    def known_paces(self) -> tuple[float, float]:
+        """Older models kept only the median step, which lies below the mean where readings are dropped."""
+        step = self.step or 1
+        return self.paces or (step, 1.4 * step)
 
     def recordings(self, frame: pd.DataFrame) -> np.ndarray:
         recordings = mix(super().recordings(frame))

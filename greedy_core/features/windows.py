@@ -7,17 +7,10 @@ from pathlib import Path
 from typing import Self
 
 import numpy as np
-import pandas as pd
 
-from ..errors import InputError
-from ..readers.notes import Notes
-from ..readers.raw import chunk_rows, origin
-from ..readers.reading import Reading
-from .sequence import Sequence
+from ..readers.raw import chunk_rows
 
 OVERLAP = 4  # a new window starts every quarter of one
-GAP = 4.5  # usual steps; a few dropped readings are closed up, and a longer pause ends a stretch
-OTHER_RATE = 1.25  # as a ratio of the usual steps
 
 
 @dataclass(frozen=True)
@@ -140,91 +133,3 @@ class Recorded:
 
     def _features_of(self, windows: np.ndarray) -> np.ndarray:
         return self.features[self.cut.rows_in(windows)].reshape(len(windows), self.cut.window * self.features.shape[1])
-
-
-class Timeline:
-    """Add a table's rows a chunk at a time, then cut them. It keeps only each reading's recording and time."""
-
-    def __init__(self, sequence: Sequence, reading: Reading) -> None:
-        self.sequence = sequence
-        self.reading = reading
-        self._recordings: list[np.ndarray] = []
-        self._times: list[np.ndarray] = []
-        self._places: list[tuple[str, pd.Index]] = []
-        self._rows = 0
-
-    def add(self, frame: pd.DataFrame) -> None:
-        sequence = self.sequence
-        self._recordings.append(sequence.recordings(frame))
-        in_file_order = np.arange(self._rows, self._rows + len(frame), dtype=np.float64)
-        times = sequence.times(frame, self.reading, sequence.date_order) if sequence.time else in_file_order
-        self._times.append(times)
-        self._places.append((origin(frame), frame.index))
-        self._rows += len(frame)
-
-    def usual_step(self) -> float | None:
-        """The median time from one reading to the next, if the readings have times."""
-        return self._usual(self._sorted()[1])
-
-    def cut(self, notes: Notes) -> Cut:
-        if not self._rows:
-            raise InputError("The data has no rows.")
-        order, steps = self._sorted()
-        ends_recording = np.isnan(steps)
-        is_gap = steps > GAP * self._step_to_go_by(steps, notes)
-        gaps = (self._place(row) for row in order[1:][is_gap])
-        notes.tally("Gaps in time, which no window spans", is_gap.sum(), gaps)
-
-        stretch_starts = np.flatnonzero(np.r_[True, ends_recording | is_gap])
-        if self.sequence.frames:
-            return Cut.around_each(order, stretch_starts, self.sequence.window)
-        cut = Cut.of(order, stretch_starts, self.sequence.window)
-        short = order[cut.starts[cut.lengths < cut.window]]
-        what = f"Stretches shorter than the window of {cut.window:,} readings were mirrored to fill it"
-        notes.tally(what, len(short), map(self._place, short))
-        return cut
-
-    def _sorted(self) -> tuple[np.ndarray, np.ndarray]:
-        """The rows by recording and time, and the time from each to the next: NaN where a recording ends."""
-        # There may be millions of readings, so the chunks give way to their whole, and few copies are alive at once.
-        self._recordings = [np.concatenate(self._recordings)]
-        self._times = [np.concatenate(self._times)]
-        (recordings,) = self._recordings
-        (times,) = self._times
-        order = np.lexsort((times, recordings))
-        ends_recording = np.diff(recordings[order]) != 0
-        steps = np.diff(times[order])
-        steps[ends_recording] = np.nan
-        if (steps == 0).any():
-            first = int((steps == 0).argmax())
-            raise InputError(
-                f'{self._place(order[first + 1])}, column "{self.sequence.time}": the time is repeated within one '
-                f"recording; {self._place(order[first])} has it too. Remove one of the rows, write the times more "
-                "exactly, or name the column that tells recordings apart in data.sequence.by."
-            )
-        return order, steps
-
-    def _usual(self, steps: np.ndarray) -> float | None:
-        within = steps[~np.isnan(steps)]
-        return float(np.median(within, overwrite_input=True)) if self.sequence.time and len(within) else None
-
-    def _step_to_go_by(self, steps: np.ndarray, notes: Notes) -> float:
-        """The training data's step, so that other rows don't move a recording's gaps, unless it clearly doesn't fit."""
-        own = self._usual(steps)
-        trained = self.sequence.step
-        if own is None or trained is None:
-            return own or np.inf
-        if 1 / OTHER_RATE < own / trained < OTHER_RATE:
-            return trained
-        notes.once(
-            f'Readings are usually {own:g} apart in "{self.sequence.time}", but were {trained:g} apart in training. '
-            "If the unit is the same, resample them: the model goes by readings, not by time."
-        )
-        return own
-
-    def _place(self, row: int) -> str:
-        for file, index in self._places:
-            if row < len(index):
-                return f"{file}, row {index[row]}"
-            row -= len(index)
-        raise IndexError(row)

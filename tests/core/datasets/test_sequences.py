@@ -14,7 +14,6 @@ from greedy_core.features.windows import Cut
 from greedy_core.finetune.supervision import split_validation
 from greedy_core.model import Model
 from greedy_core.randomness import Random
-from greedy_core.readers.notes import Notes
 from greedy_core.report import run_report
 from greedy_core.spec import parse_spec
 from tests.support.recordings import SEQUENCE, recordings
@@ -170,10 +169,63 @@ def test_a_jolt_raises_the_anomaly_of_the_readings_near_it(fitted):
     assert abs(fitted[1].score(table)["anomaly"].idxmax() - 70) <= 8
 
 
-def test_another_rate_is_noted(fitted):
-    notes = Notes()
-    fitted[1].predict(recordings(1).eval("step = 2 * step"), notes=notes)
-    assert 'Readings are usually 2 apart in "step", but were 1 apart in training' in notes[0]
+@pytest.mark.parametrize("factor", [0.5, 3, 1000])
+@pytest.mark.parametrize("stored", [{}, {"paces": None}])
+def test_a_recording_at_another_rate_is_refused_even_among_good_ones(fitted, factor, stored):
+    preprocessor = fitted[1].preprocessor
+    preprocessor = preprocessor.model_copy(update={"sequence": preprocessor.sequence.model_copy(update=stored)})
+    table = recordings(4)
+    table["step"] *= np.where(table["recording"] == 2, factor, 1)
+    with pytest.raises(InputError, match=f"row 200.* readings are {factor} apart on average"):
+        preprocessor.transform(table)
+
+
+def test_rates_that_training_had_and_irregular_times_are_read(tmp_path):
+    table = recordings(4)
+    table["step"] *= 1 + table["recording"] % 2
+    assert sequence(tmp_path, table, test_fraction=0).train.rows == 4 * 22
+
+    table = recordings(40).assign(step=np.random.default_rng(0).exponential(size=4000).cumsum())
+    preprocessor = sequence(tmp_path, table[:200], test_fraction=0).preprocessor
+    assert len(preprocessor.transform(table[table.index % 100 < 30])) == 1200
+
+
+@pytest.mark.parametrize("packet", [2, 3, 6])
+def test_readings_that_are_stamped_a_packet_at_a_time_are_one_stretch(tmp_path, packet):
+    table = numbered(recordings(1, 400))
+    clean = sequence(tmp_path, table, test_fraction=0)
+    expected = serials(clean, clean.train)
+    stamped = table.assign(step=table["step"] // packet * packet + table["step"] % packet / 100)
+    data = sequence(tmp_path, stamped, test_fraction=0)
+    assert not [note for note in data.notes if "Gaps in time" in note]
+    assert (serials(data, data.train) == expected).all()
+    assert len(data.preprocessor.recorded(table).cut) == len(expected), "the rate is known from the packets"
+
+    stamped.loc[200:, "step"] += 100
+    assert len(data.preprocessor.recorded(stamped).cut.stretch_bounds) == 3
+
+
+@pytest.mark.parametrize(
+    ("times", "cause"),
+    [
+        (lambda step: (step + 65_500) % 2**16, "row 38.* starts again"),
+        (lambda step: (step * 997) % 2**16, "starts again"),
+        (lambda step: (step + 32_700) % 2**16 - 2**15 * (step > 67) * 2, "starts again"),
+        (lambda step: pd.to_datetime(step + 86_350, unit="s").dt.strftime("%H:%M:%S"), "starts again"),
+        (lambda step: step % 100 + (step >= 100) / 2, "row 102.* the time goes back"),
+    ],
+)
+def test_a_time_that_starts_again_is_refused(tmp_path, times, cause):
+    table = recordings(1, 200)
+    with pytest.raises(InputError, match=cause):
+        sequence(tmp_path, table.assign(step=times(table["step"])), test_fraction=0)
+
+
+def test_rows_that_are_sorted_by_something_else_are_put_in_order(tmp_path):
+    table = numbered(recordings(1, 200))
+    for other in (table[::-1], table.sort_values("activity", kind="stable"), table.sample(frac=1, random_state=0)):
+        data = sequence(tmp_path, other, test_fraction=0)
+        assert (np.diff(serials(data, data.train)) == 1).all()
 
 
 @pytest.mark.parametrize(

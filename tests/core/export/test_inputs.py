@@ -167,10 +167,21 @@ def test_recordings_are_cut_into_the_same_windows(how, tmp_path):
     new = pd.concat([recordings(1, length, seed=length).assign(person=f"p{length}") for length in lengths])
     new = new[~new["step"].between(40, 49)].sample(frac=1, random_state=0)
     assert_same_answers(model, timed(new, how), session)
-    assert_same_answers(model, timed(new.assign(step=6 * new["step"]), how), session)
+    for factor in (2, 6):
+        with pytest.raises(Exception, match="Resample them"):
+            answers_of_graph(session, timed(new.assign(step=factor * new["step"]), how))
     assert_same_answers(model, timed(new[:1], how), session)
     with pytest.raises(Exception, match="a time is repeated"):
         answers_of_graph(session, timed(pd.concat([new, new[:1]]), how))
+
+
+def test_a_graph_reads_packets_and_refuses_a_counter_that_wraps(tmp_path):
+    step = np.arange(300)
+    table = pd.DataFrame({"at": step // 6 * 6 + step % 6 / 100, "level": RANDOM.normal(size=300)})
+    model = preprocessing(tmp_path, train=table, sequence={"time": "at", "window": 16})
+    assert_same_answers(model, table[:100])
+    with pytest.raises(Exception, match="the time starts again"):
+        answers_of_graph(session_of(model), table.assign(at=(step + 65_500.0) % 2**16))
 
 
 def test_a_sequence_remembers_that_its_days_came_first(tmp_path):
