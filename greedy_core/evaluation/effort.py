@@ -67,7 +67,7 @@ def choose_effort(
     if isinstance(tuner, Training):
         tuner_rows = labelled if isinstance(tuner, Supervision) else rows
         row_cost = stack.cost if tuner.tunes_layers else 0
-        epochs_work = len(history) * (tuner_rows * PASSES * row_cost + _overhead(tuner_rows, tuner))
+        epochs_work = len(history) * (tuner_rows * PASSES * row_cost + overhead(tuner_rows, tuner))
 
     fold_work = fixed_work + epochs_work
     run_work = sum(layer_work[: len(shared)]) + fold_work
@@ -84,8 +84,9 @@ def _layer_work(layer: Layer, rows: int) -> float:
     """What it takes to train the layer and to compute its output."""
     settings = layer.settings
     size = as_applied(settings).size(layer.layout, rows)
-    return (settings.epochs or 0) * (size.epoch_cost + _overhead(rows, settings)) + rows * size.row_cost
+    return (settings.epochs or 0) * (size.epoch_cost + overhead(rows, settings)) + rows * size.row_cost
 
 
-def _overhead(rows: int, settings: Training) -> float:
+def overhead(rows: int, settings: Training) -> float:
+    """What an epoch's steps cost, apart from their products."""
     return math.ceil(rows / settings.batch_size) * STEP_OVERHEAD

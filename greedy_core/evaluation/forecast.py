@@ -6,8 +6,10 @@ from typing import TypedDict
 from ..features.layout import Layout
 from ..learners.base import LayerSettings
 from ..learners.convolution import as_applied
+from .effort import overhead
 
 MULTIPLICATIONS_A_SECOND = 4e10  # about what two CPU cores keep up, with all that goes around the products
+ACTIVATION_COST = 100  # in multiplications: to store, rectify and pool one. It outweighs a narrow filter's products
 
 
 class Forecast(TypedDict):
@@ -19,10 +21,15 @@ class Forecast(TypedDict):
 def forecast(layers: Sequence[LayerSettings], layout: Layout, rows: int, labelled: int) -> list[Forecast]:
     """One forecast for each of these resolved layers, on that many rows of that input."""
     forecasts = []
+    cost_below = 0  # of sending one row through the layers so far
     for layer in layers:
-        size = as_applied(layer).size(layout, labelled if layer.needs_labels else rows)
+        trained = labelled if layer.needs_labels else rows
+        size = as_applied(layer).size(layout, trained)
         layout = size.output
-        cost = (layer.epochs or 0) * size.epoch_cost + rows * size.row_cost
+        row_cost = size.row_cost + ACTIVATION_COST * size.activations
+        epoch_cost = trained * layer.views * (3 * row_cost + cost_below) if layer.views else size.epoch_cost
+        cost = (layer.epochs or 0) * (epoch_cost + overhead(trained, layer)) + rows * row_cost
+        cost_below += row_cost
         bytes_each = 2 if layer.patch else 4
         forecasts.append(
             Forecast(

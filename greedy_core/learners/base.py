@@ -34,6 +34,7 @@ class LayerSettings(Training, ABC):
     version: ClassVar[int] = 1  # raise it when the same settings would give other weights
     needs_labels: ClassVar[bool] = False
     learns_from_patches: ClassVar[bool] = True  # with `patch`; otherwise from its output on whole rows
+    views: ClassVar[int] = 0  # how many disturbed views of each row its training sends through the layers below
     weights_title: ClassVar[str] = "First-layer filters"  # what the report calls them
     dead_unit_cause: ClassVar[str] = "`learning_rate` or any sparsity penalty"  # what to lower
 
@@ -106,6 +107,7 @@ class Size:
     weights: int
     row_cost: int  # of encoding one row
     epoch_cost: int
+    activations: int = 0  # of a convolution, for one row, before pooling
 
 
 @dataclass(frozen=True)

@@ -29,6 +29,7 @@ NEVER = -1e4  # a score that a softmax turns into zero
 class ContrastiveSettings(LayerSettings):
     version: ClassVar[int] = 2
     learns_from_patches: ClassVar[bool] = False
+    views: ClassVar[int] = 2
 
     kind: Literal["contrastive"]
     temperature: float = Field(0.2, gt=0, le=100)

@@ -68,7 +68,8 @@ class OnPatches:
         shape = patches.output_shape(self.settings.units)
         kind = "bernoulli" if self.settings.bounded else "gaussian"
         output = Layout.model_validate({kind: math.prod(shape), "shape": shape})
-        return Size(output, weights, row_cost, epoch_cost=3 * seen)
+        activations = self.settings.units * math.prod(patches.positions)
+        return Size(output, weights, row_cost, epoch_cost=3 * seen, activations=activations)
 
     def build(self, layout: Layout, tensors: dict[str, Tensor]) -> "Convolution":
         return Convolution(self.settings, layout, tensors)

@@ -6,6 +6,7 @@ from greedy_core.errors import InputError
 from greedy_core.spec import load_spec
 from greedy_core.stack import pretrain
 from greedy_core.suggest import suggest
+from tests.support.recordings import SEQUENCE, recordings
 from tests.support.tables import people
 
 TABLE = people(300)
@@ -75,3 +76,12 @@ def test_an_array_of_photos_keeps_its_shape_and_a_flat_one_stays_flat(tmp_path):
     assert suggested(path)[0].layers[0].patch is None
     with pytest.raises(InputError, match=r"data.shape is \[16, 16, 3\], but each row is shaped \[256\]"):
         suggested(path, settings={"shape": [16, 16, 3]})
+
+
+def test_a_sensor_tables_labels_are_counted_in_stretches(tmp_path):
+    table = recordings(20, 200)
+    table["activity"] = table["activity"].where((table["recording"] < 6) & (table["step"] < 50))
+    table.to_csv(path := tmp_path / "motion.csv", index=False)
+    text = suggest([path], path.name, "activity", settings={"sequence": SEQUENCE, "group": "person"})
+    assert "300 of them labelled, in 6 stretches" in text
+    assert "6 labelled stretches are too few" in text
