@@ -79,7 +79,7 @@ def _fault_behind(error: Exception, folder: Path) -> ServiceError | None:
             return _full(_fullest(folder), cause)
         if _sqlite_code(cause) == sqlite3.SQLITE_READONLY:
             return _unwritable(folder, cause)
-    # NumPy, DuckDB and the local Prefect server don't pass the system's reason on, so the disk itself is asked.
+    # NumPy and the local Prefect server don't pass the system's reason on, so the disk itself is asked.
     if _free_bytes(folder) < _FULL_BELOW_BYTES and can_write(folder):
         return _full(folder, os.strerror(errno.ENOSPC))
     return None
