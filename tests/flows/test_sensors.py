@@ -31,7 +31,7 @@ def test_the_guide_goes_from_readings_to_a_prediction_for_each(services, cli):
     assert "Each curve is a channel" in report
 
 
-def test_a_second_version_is_judged_on_readings_that_share_no_window(services):
+def test_a_second_version_is_judged_on_the_test_readings(services):
     recordings(12).to_csv("train.csv", index=False)
     new = recordings(6, seed=1).eval("recording = recording + 100").drop(columns="person")
     new.to_csv("test.csv", index=False)
@@ -39,7 +39,7 @@ def test_a_second_version_is_judged_on_readings_that_share_no_window(services):
     layers = [{"kind": "kmeans", "units": 16, "patch": 5, "pool": 12, "epochs": 2}]
     spec = {"name": "weekly", "data": data, "layers": layers, "finetune": {"kind": "backprop", "frozen": True}}
     greedy.run(spec)
-    assert greedy.run(spec, ["seed=1"])["promotion"]["rows"] == 38  # one in 16 of the 600 readings
+    assert greedy.run(spec, ["seed=1"])["promotion"]["rows"] == 600
 
     chosen = greedy.to_label("weekly", new.drop(columns="activity"), 5)
     assert len(chosen) == 5

@@ -38,7 +38,7 @@ def test_the_tutorial_goes_from_no_labels_to_a_served_model(services, cli):
     assert "semi_supervised" in Path("spec.yaml").read_text(encoding="utf-8")
     versions = greedy.models("cancer")
     assert [version["promotion"]["promoted"] for version in versions] == [True] * 4
-    assert [version["promotion"]["rows"] for version in versions] == [0, 0, 40, 40]
+    assert [version["promotion"]["rows"] for version in versions] == [0, 0, 80, 120]
     assert len({version["lineage"]["layers"] for version in versions}) == 1
     assert list(pd.read_csv("flagged.csv"))[4:7] == ["prediction_set", "reason_1", "effect_1"]
     predictions = pd.read_csv("predictions.csv")

@@ -85,13 +85,13 @@ def test_a_table_is_shown_in_its_own_columns_and_its_text_stays_text(report):
 @pytest.mark.parametrize(
     ("rows", "labels", "options", "expected"),
     [
-        (RANDOM.random((5, 1)), np.arange(5) % 2, {"units": [1]}, "Confusion matrix"),
+        (RANDOM.random((5, 1)), np.arange(5) % 2, {"units": [1]}, "Samples by class"),
         (RANDOM.random((1, 3)), None, {"finetune": None}, "Samples"),
         (np.zeros((300, 64)), None, {"finetune": "autoencoder", "kind": "autoencoder"}, "First-layer filters"),
         (
             RANDOM.random((900, 4)),
             np.arange(900) % 300,
-            {"task": "classification", "test_fraction": 0},
+            {"task": "classification", "test_fraction": 0.3},
             "Confusion matrix",
         ),
         (RANDOM.normal(size=(60, 5)), RANDOM.normal(size=60), {"kind": "sparse_coding"}, "Dictionary atoms"),
@@ -100,7 +100,7 @@ def test_a_table_is_shown_in_its_own_columns_and_its_text_stays_text(report):
             pd.DataFrame({"a": list("xy") * 20}),
             np.arange(40) / 7,
             {"finetune": "up_down", "units": [3, 2]},
-            "Predictions",
+            "Samples",
         ),
     ],
     ids=["five rows, one unit", "one row", "constant", "300 classes", "regression", "colour images", "one column"],

@@ -163,8 +163,9 @@ def packable_links():
 def test_the_chain(kernels, layers, dropout, monkeypatch):
     monkeypatch.setattr(Training, "kernels", lambda *_, **__: kernels)
     links = [*layers(), Dense({"weight": Random(0).normal((3, 8)), "bias": torch.zeros(3)})]
-    rows, direction = random_rows(links[0].layout, 50), Random(1).normal((50, 3))
-    chain = Chain(links, Training(epochs=1, learning_rate=0.1), 50, torch.device("cpu"))
+    count = 400  # enough that one row whose rounding crosses a threshold doesn't decide
+    rows, direction = random_rows(links[0].layout, count), Random(1).normal((count, 3))
+    chain = Chain(links, Training(epochs=1, learning_rate=0.1), count, torch.device("cpu"))
     kernels.reseed(3)
     outputs = chain.forward(rows.clone(), dropout, dropout)
     at_input = chain.backward(direction.clone(), inputs=True)
