@@ -92,11 +92,11 @@ def units_changed(champion: Entrant, challenger: Entrant) -> str | None:
         new = new_sizes[name]
         if min(len(old), len(new)) < COMPARED_ROWS[0]:
             continue
-        before = np.median(old)
-        after = np.median(new)
+        before = np.quantile(old, 0.9)
+        after = np.quantile(new, 0.9)
         is_far = max(before / after, after / before) > OTHER_UNITS
         if is_far and stats.mannwhitneyu(old, new).pvalue < 1e-6:
-            return f'the column "{name}" seems to be in other units: its usual size went from {before:g} to {after:g}'
+            return f'the column "{name}" seems to be in other units: it ran to {before:.3g}, and now to {after:.3g}'
     return None
 
 

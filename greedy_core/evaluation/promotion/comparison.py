@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ...readers.raw import Raw, find_all, take
-from ..scored import Scored, is_clearly_larger, is_clearly_positive
+from ..scored import CLEAR_OUT_OF_FOLD, Scored, is_clearly_larger, is_clearly_positive
 from . import rules
 from .entrant import MOST_SCORED, Entrant, thinned
 from .matching import NONE, Matching
@@ -53,6 +53,19 @@ class Comparison:
     def lacks_fair_rows(self) -> bool:
         """Whether the challenger learned from the labels that could judge it, so that only its folds can."""
         return self.matching is not None and len(self.champions) < len(self.champion.scored_rows) / 2
+
+    @property
+    def must_prove_itself(self) -> bool:
+        """Whether the challenger has to beat a constant guess on its own rows.
+
+        Where the signal is weak, an honest one often can't. So it needn't if it does on the champion's rows, or if the
+        champion's own score didn't.
+        """
+        if self.matching is None or not len(self.champion.scored_rows):
+            return True
+        if self._has_champions_rows and self.champions.other.beats_a_constant_guess():
+            return False
+        return self.champion.scores.beats_a_constant_guess(CLEAR_OUT_OF_FOLD)
 
     def on_own_rows(self) -> Ruling | None:
         if len(self.own) < FEWEST_ROWS:

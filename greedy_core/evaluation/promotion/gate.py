@@ -39,7 +39,8 @@ def rule(champion: Entrant, challenger: Entrant, with_folds: Callable[[], Entran
             return held_back(cause, "If it isn't known when predicting, give it the type ignore in data.types")
         if comparison.lacks_fair_rows and (cross_validated := with_folds()):
             comparison = _comparison(champion, cross_validated)
-        return _unless_it_learned_nothing(_by_predictions(comparison), challenger)
+        ruling = _by_predictions(comparison)
+        return _unless_it_learned_nothing(ruling, challenger) if comparison.must_prove_itself else ruling
     except InputError as error:
         return held_back(f"the two can't be compared: {str(error).rstrip('.')}")
 
