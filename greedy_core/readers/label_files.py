@@ -132,7 +132,8 @@ class LabelFile:
         if len(others) > 1:
             others = [name for name in others if name != find(table, ROW) and not _INDEX.fullmatch(name_key(name))]
         not_in_data = [name for name in others if find(self._data_columns, str(name)) is None]
-        only = next((names[0] for names in (others, not_in_data) if len(names) == 1), None)
+        filled = [name for name in not_in_data if table[name].notna().any()]
+        only = next((names[0] for names in (others, not_in_data, filled) if len(names) == 1), None)
         column = find(others, target) or find(others, LABEL) or only
         if column is None:
             raise InputError(

@@ -94,8 +94,8 @@ def units_changed(champion: Entrant, challenger: Entrant) -> str | None:
             continue
         before = np.quantile(old, 0.9)
         after = np.quantile(new, 0.9)
-        is_far = max(before / after, after / before) > OTHER_UNITS
-        if is_far and stats.mannwhitneyu(old, new).pvalue < 1e-6:
+        is_far = max(before, after) > OTHER_UNITS * min(before, after) > 0
+        if is_far and stats.mannwhitneyu(old[old > 0], new[new > 0]).pvalue < 1e-6:
             return f'the column "{name}" seems to be in other units: it ran to {before:.3g}, and now to {after:.3g}'
     return None
 

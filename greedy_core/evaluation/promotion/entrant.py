@@ -104,12 +104,12 @@ class Entrant:
         return found
 
     def sizes(self, evidence: Evidence) -> dict[str, np.ndarray]:
-        """The absolute values in each of its columns of numbers, less zeros and gaps."""
+        """The absolute values in each of its columns of numbers, less the gaps."""
         coding = self.model.preprocessor.coding
         names = [column.name for column in coding.columns if column.type == "number"] if coding.kind == "table" else []
         cells = self.cells(evidence)
         values = {name: np.concatenate([part.numbers() for part in cells[name]]) for name in names}
-        return {name: np.abs(numbers[np.abs(numbers) > 0]) for name, numbers in values.items()}
+        return {name: np.abs(numbers[~np.isnan(numbers)]) for name, numbers in values.items()}
 
     def readable(self, raw: Raw) -> Raw:
         """The rows, with gaps for any of its columns that they lack."""

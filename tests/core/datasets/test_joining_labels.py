@@ -191,6 +191,13 @@ def test_values_from_files_with_other_decimal_marks_are_merged(tmp_path):
     assert values.tolist() == pytest.approx([1.25] * 10 + [2.5, 3.75])
 
 
+def test_a_separator_at_the_end_of_each_line_makes_no_column_of_labels(tmp_path):
+    table = people(COUNT)
+    table[["id", "churned"]].iloc[SHUFFLED].to_csv(tmp_path / "more.csv", index=False, lineterminator=",\n")
+    data = prepared(tmp_path, train=table.drop(columns="churned"), labels="more.csv", id="id")
+    assert written_labels(data) == table["churned"].tolist()
+
+
 def test_what_to_label_writes_is_a_file_of_labels(tmp_path):
     table = people(80).drop(columns="id")
     chosen = table.iloc[[50, 3, 17, 60]].rename(columns={"churned": "label"}).reset_index(names="row")
