@@ -21,6 +21,7 @@ from .datasets.target import Target
 from .errors import InputError
 from .features.one_row import features_of_row, without_features
 from .features.preprocess import Preprocessor
+from .features.scale import BEYOND
 from .features.windows import Recorded
 from .finetune import TunerSpec, restore
 from .finetune.base import Tuned
@@ -73,14 +74,14 @@ class Model:
         threshold: float | None = None,
         coverage: float | None = None,
         explain: int | None = None,
-        refuse_wild_rows: bool = True,
+        check_units: bool = True,
         notes: Notes | None = None,
     ) -> pd.DataFrame:
         """The id, `prediction` and one `p_<class>` column per class, in the rows' order.
 
         With `threshold`, the second of two classes is predicted from that probability up. `coverage` adds a set of
         classes, or an interval, that holds the truth for that share of rows. `explain` adds that many reasons.
-        A row in other units than training's is refused, unless the caller means to measure how the model errs there.
+        Rows in other units than training's are refused, unless the caller means to measure how the model errs there.
         """
         if self.tuned is None or self.target is None or not self.predicts:
             raise InputError(
@@ -88,10 +89,14 @@ class Model:
                 "Label some rows, which `greedy to-label` can choose, and run a spec with a target and a `finetune`. "
                 "`greedy embed` gives its features as it is."
             )
-        raw, features = self._read(raw, notes)
-        if refuse_wild_rows and self.preprocessor.refuses_wild_rows:
+        given = raw
+        raw, features = self._read(given, notes)
+        if check_units and self.preprocessor.checks_units:
             assert isinstance(features, np.ndarray)
-            self.preprocessor.check_units(raw, features)
+            if len(features) > 1:
+                self.preprocessor.check_units(raw)
+            elif np.abs(features).max(initial=0) >= BEYOND or not self.preprocessor.columns:
+                self.preprocessor.check_units(self.preprocessor.rows(given))  # an ordinary single row is spared this
         smooth = self.preprocessor.sequence.smooth if self.preprocessor.sequence else 0
         outputs = _in_parts(self.tuned.predict, features, smooth)
         answers: dict[Any, Any] = self.target.columns(outputs)

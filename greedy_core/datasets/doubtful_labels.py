@@ -16,10 +16,11 @@ from ..readers.raw import listed, name_key
 from ..readers.spelling import spell, to_number, value_key
 
 _MACHINE_GAPS = {"nan", "NaN", "NaT"}  # as numpy and pandas print them
-_NO_LABEL = re.compile(r"(un|not |no )label(l?ed)?|unassigned|tb[dc]|to ?do|\?\?+|-(1|9+|100)")
-_MAYBE_NO_LABEL = re.compile(r"unknown|missing|--?")  # these are also the names of classes
+_NO_LABEL = re.compile(r"(un|not |no )label(l?ed)?|unassigned|tb[dc]|\?\?+|-(1|9+|100)")
+_MAYBE_NO_LABEL = re.compile(r"unknown|missing|to ?do|--?")  # these are also the names of classes
 _FILLER = re.compile(r"9{2,}|255|65535")
-_TAG_SEPARATORS = {"|": 1, ";": 1, ",": 2}  # and how many words must come in several places to show that they are tags
+# And how many words must come in several places to show that they are tags.
+_TAG_SEPARATORS = {"|": 1, ";": 1, ",": 2, "/": 2, "+": 2, "&": 2}
 
 
 def check_labels(cells: Cells, notes: list[str]) -> None:
@@ -58,7 +59,8 @@ def _odd_numbers(labels: np.ndarray) -> dict[str, int]:
     found = {}
     for end, others in ((0, values[1:]), (-1, values[:-1])):
         is_far = len(others) > 1 and abs(values[end]) > 3 * np.abs(others).max()
-        is_filler = is_far and _FILLER.fullmatch(spell(abs(values[end])))
+        is_piled = values[end] < 0 and counts[end] > max(10, 5 * np.median(counts))
+        is_filler = (is_far or is_piled) and _FILLER.fullmatch(spell(abs(values[end])))
         is_a_class = len(values) <= len(labels) / 2  # among measurements, a single −1 is just the lowest
         if is_filler or (values[end] == lone_negative(values) and (counts[end] > 1 or is_a_class)):
             found[spell(values[end])] = int(counts[end])
@@ -86,6 +88,8 @@ def _refuse_tags(cells: Cells, labels: list[str]) -> None:
     """In a tree of classes, as in billing|refund, each word keeps to its depth. A tag comes first, and also later."""
     for separator, fewest in _TAG_SEPARATORS.items():
         cut = [[word.strip(" []'\"{}").casefold() for word in label.split(separator)] for label in labels]
+        if any(len(set(words)) < len(words) for words in cut):  # as in the genotype 0|0
+            continue
         first = {words[0] for words in cut}
         later = {word for words in cut for word in words[1:]}
         if len((first & later) - {"", "other"}) >= fewest:

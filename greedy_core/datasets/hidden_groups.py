@@ -19,14 +19,16 @@ from .spec import DataSpec
 from .target import infer_task
 
 FEWEST_GROUPS = 8
+FEWEST_NAMED_GROUPS = 4
 FEWEST_REPEATS = 10  # labelled rows whose group has another
 SAME_LABEL = 0.6  # the share of the labels' variation that lies between the groups
 MOST_COMPARED = 1000
 MOST_CELLS = 300_000
-_SUBJECT = re.compile(
-    r"(patient|subject|subj|person|participant|speaker|user|customer|client|student|animal|donor|household|device"
-    r"|machine|session|pid)( ?(id|no|nr|num|number|code|key|name))?"
-)
+RUNS = 40  # of neighbouring rows, in which a large file is sampled
+_NUMBERED = r" ?(id|no|nr|num|number|code|key)"
+_PEOPLE = "patient|subject|subj|person|participant|speaker|user|customer|client|student|donor|household|session|pid"
+# A bare "device" or "animal" may be a kind of thing, and so a feature.
+_SUBJECT = re.compile(rf"({_PEOPLE})({_NUMBERED}| ?name)?|(animal|device|machine){_NUMBERED}")
 
 
 def hidden_group(data: Rows) -> str | None:
@@ -42,7 +44,8 @@ def hidden_group(data: Rows) -> str | None:
     found = []
     for name, cells in columns.items():
         is_named = bool(_SUBJECT.fullmatch(name_key(name)))
-        if not _shares_labels(cells, values, classes):
+        fewest = max(FEWEST_NAMED_GROUPS, classes + 1) if is_named else max(FEWEST_GROUPS, 2 * classes)
+        if len(cells.texts) - 1 < fewest or not _shares_labels(cells, values, classes):
             continue
         others = [other for other in columns.values() if other is not cells]
         if is_named or (name not in declared and _is_arbitrary(cells, values, classes) and _are_alike(cells, others)):
@@ -61,13 +64,14 @@ def values_of(name: str, source: Source) -> np.ndarray | None:
 
 
 def _some_labelled_rows(data: Rows) -> tuple[pd.DataFrame, pd.Series]:
-    """The first labelled rows, less any copies, in random order. A sample from all over might hold no group twice."""
+    """Runs of labelled rows, less any copies, in random order. Single rows from all over might hold no group twice."""
     assert data.labels is not None
     labelled = np.flatnonzero(label_cells(data.labels, data.spec.reading).present)
     if data.spec.sequence:  # a window's readings say no more than one does
         labelled = labelled[:: data.spec.sequence.window]
     firsts = np.sort(np.unique(data.hashes[labelled], return_index=True)[1])
-    positions = labelled[firsts][: max(MOST_COMPARED, MOST_CELLS // data.width)]
+    length = max(MOST_COMPARED, MOST_CELLS // data.width) // RUNS
+    positions = np.concatenate([run[:length] for run in np.array_split(labelled[firsts], RUNS)])
     rows = data.gathered(np.isin(np.arange(len(data.hashes)), positions))
     order = np.random.default_rng(0).permutation(len(positions))
     return rows.iloc[order], data.labels.iloc[positions[order]]
@@ -86,11 +90,10 @@ def _encoded(labels: Cells, spec: DataSpec) -> tuple[np.ndarray, int]:
 
 
 def _shares_labels(cells: Cells, labels: np.ndarray, classes: int) -> bool:
-    """Whether there are many values, and far more than classes, each of which repeats with much the same label."""
-    if not cells.present.all() or (cells.loose_numbers() % 1 > 0).any():
+    """Whether the values repeat, each with much the same label."""
+    if cells.present.mean() < 0.9 or (cells.loose_numbers() % 1 > 0).any():
         return False
-    values = len(cells.texts) - 1
-    if values < max(FEWEST_GROUPS, 2 * classes) or len(labels) - values < max(FEWEST_REPEATS, len(labels) / 4):
+    if len(labels) - len(cells.texts) < max(FEWEST_REPEATS, len(labels) / 4):
         return False
     order = np.argsort(cells.codes, kind="stable")
     is_within = np.diff(cells.codes[order]) == 0
@@ -101,9 +104,10 @@ def _shares_labels(cells: Cells, labels: np.ndarray, classes: int) -> bool:
 def _is_arbitrary(cells: Cells, labels: np.ndarray, classes: int) -> bool:
     """Whether the values are names. An age also repeats with one label, but its neighbours have that label too."""
     numbers = cells.loose_numbers()
-    if np.isnan(numbers).any():
+    if np.isnan(numbers[cells.present]).any():
         return True
     firsts = np.unique(cells.codes, return_index=True)[1]
+    firsts = firsts[cells.present[firsts]]
     is_serial = np.ptp(numbers) == len(firsts) - 1
     in_order = labels[firsts[np.argsort(numbers[firsts])]]
     return bool(is_serial) or roughness(in_order, classes) > roughness(labels, classes) / 2
@@ -111,7 +115,8 @@ def _is_arbitrary(cells: Cells, labels: np.ndarray, classes: int) -> bool:
 
 def _are_alike(groups: Cells, others: list[Cells]) -> bool:
     """Whether most rows' nearest neighbours, by the other columns, are of their own group."""
-    in_first_groups = np.argsort(groups.codes, kind="stable")[:MOST_COMPARED]
+    by_group = pd.Series(groups.codes).sort_values(kind="stable")
+    in_first_groups = by_group.groupby(by_group).head(MOST_COMPARED // RUNS).index[:MOST_COMPARED].to_numpy()
     codes = groups.codes[in_first_groups]
     distances = np.zeros((len(codes), len(codes)), np.float32)
     for cells in others:

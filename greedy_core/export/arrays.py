@@ -5,9 +5,9 @@ import torch
 from torch import Tensor
 
 from ..features.array import ArrayCoding
-from ..features.preprocess import WILD_ROW
 from ..features.ranges import Range
 from ..features.scale import CLIP
+from ..features.units import OTHER_UNITS, in_other_units
 from .graph import Graph
 from .numbers import fits_float32, gaps_among, interpolated, scale_fits_float32
 from .tracing import Traced, unless
@@ -15,15 +15,15 @@ from .tracing import Traced, unless
 INPUT = "inputs"
 
 
-def array_features(graph: Graph, coding: ArrayCoding, refuse_wild_rows: bool) -> Tensor:
+def array_features(graph: Graph, coding: ArrayCoding, check_units: bool) -> Tensor:
     """Declare the one input, and give its features as [rows, width]."""
     sent = Traced.input(graph, INPUT, _precision(coding), coding.shape).flatten(1)
     gaps = gaps_among(sent, coding.missing)
     values = torch.where(gaps, 0, sent)
     if coding.expected_range:
         values = _in_training_range(values, coding.expected_range)
-    if refuse_wild_rows:
-        values = unless(coding.wild_rows(values, gaps), values, f"A row: {WILD_ROW}")
+    if check_units:
+        values = unless(in_other_units(values, coding.sizes), values, f"In a column, {OTHER_UNITS}")
     mean = torch.tensor(coding.mean, dtype=torch.float64)
     divisor = torch.as_tensor(coding.divisor(), dtype=torch.float64)
     if coding.scaling != "standard":

@@ -13,6 +13,7 @@ from torch import Tensor
 from ..errors import InputError
 from ..features.columns import PERIODS, Category, Clock, Date, Number
 from ..features.table import TableCoding
+from ..features.units import OTHER_UNITS, in_other_units
 from ..readers.cells import Cells
 from ..readers.reading import Reading
 from ..readers.spelling import FLAGS, GAPS, to_number
@@ -41,6 +42,7 @@ class _Scaled:
     values: Tensor  # [rows]
     positions: Sequence[int]
     missing: Sequence[float] = ()
+    check_units: bool = False
 
 
 def input_name(column: str) -> str:
@@ -48,7 +50,7 @@ def input_name(column: str) -> str:
     return f"{column}_" if column in OUTPUTS else column
 
 
-def table_features(graph: Graph, coding: TableCoding, reading: Reading) -> Tensor:
+def table_features(graph: Graph, coding: TableCoding, reading: Reading, check_units: bool) -> Tensor:
     """Declare the table's inputs, and give its features as [rows, width]."""
     names = [column.name for column in coding.columns]
     for name in OUTPUTS:
@@ -60,7 +62,8 @@ def table_features(graph: Graph, coding: TableCoding, reading: Reading) -> Tenso
     for column, positions in zip(coding.columns, coding.positions, strict=True):
         name = input_name(column.name)
         if isinstance(column, Number):
-            numbers.append(_Scaled(column, Traced.input(graph, name, _precision(column)), positions, missing))
+            values = Traced.input(graph, name, _precision(column))
+            numbers.append(_Scaled(column, values, positions, missing, check_units))
         elif isinstance(column, Category):
             levels = _numbered(graph, column, missing) if column.numeric else _named(graph, column, reading)
             blocks.append(_Block(torch.from_numpy(column.features_by_bin)[levels], positions))
@@ -75,7 +78,7 @@ def table_features(graph: Graph, coding: TableCoding, reading: Reading) -> Tenso
     # Columns that are alike go through each node together, since a node costs far more than a number does.
     alike: dict[object, list[_Scaled]] = {}
     for scaled in numbers:
-        alike.setdefault((scaled.values.dtype, *scaled.missing), []).append(scaled)
+        alike.setdefault((scaled.values.dtype, scaled.check_units, *scaled.missing), []).append(scaled)
     blocks += map(_scaled_together, alike.values())
     order = np.argsort([position for block in blocks for position in block.positions])
     return torch.cat([block.features for block in blocks], dim=1)[:, torch.from_numpy(order)]
@@ -94,7 +97,10 @@ def _scaled_together(columns: Sequence[_Scaled]) -> _Block:
     spikes = torch.tensor([math.nan if scale.spike is None else scale.spike for scale in scales], dtype=values.dtype)
     gaps = gaps_among(values, columns[0].missing)
     off_spike = ~gaps & (values != spikes)
-    scores = interpolated(torch.where(gaps, 0, values).double(), scales).float()
+    known = torch.where(gaps, 0, values).double()
+    if columns[0].check_units:
+        known = unless(in_other_units(known, [scale.sizes for scale in scales]), known, f"In a column, {OTHER_UNITS}")
+    scores = interpolated(known, scales).float()
     candidates = torch.cat([torch.where(off_spike, scores, 0), off_spike, gaps], dim=1)
     kept = [
         kind * len(columns) + index

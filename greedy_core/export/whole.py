@@ -10,14 +10,12 @@ from torch import Tensor
 from ..datasets.target import Target
 from ..errors import InputError
 from ..features.made_up import made_up_rows
-from ..features.preprocess import WILD_ROW
 from ..model import Model
 from ..readers.raw import listed
 from . import check
 from .arrays import INPUT, array_features
 from .graph import STRING, Graph
 from .tables import input_name, table_features
-from .tracing import unless
 from .windows import cut
 
 
@@ -62,13 +60,11 @@ def _refuse_embeddings(model: Model) -> None:
 def _graph_of(model: Model, threshold: float | None, coverage: float | None) -> Graph:
     graph = Graph()
     preprocessor = model.preprocessor
-    refuse_wild_rows = model.predicts and preprocessor.refuses_wild_rows
+    check_units = model.predicts and preprocessor.checks_units
     if preprocessor.coding.kind == "table":
-        features = table_features(graph, preprocessor.coding, preprocessor.reading)
-        if refuse_wild_rows:
-            features = unless(preprocessor.coding.wild_rows(features), features, f"A row: {WILD_ROW}")
+        features = table_features(graph, preprocessor.coding, preprocessor.reading, check_units)
     else:
-        features = array_features(graph, preprocessor.coding, refuse_wild_rows)
+        features = array_features(graph, preprocessor.coding, check_units)
     of_each_row: slice | Tensor = slice(None)
     if preprocessor.sequence:
         windows = cut(graph, features, preprocessor.sequence, preprocessor.reading)

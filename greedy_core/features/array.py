@@ -9,9 +9,7 @@ from typing import Literal, Self
 
 import numpy as np
 import pandas as pd
-import torch
 from pydantic import Field
-from torch import Tensor
 
 from ..config import Config
 from ..errors import InputError
@@ -23,10 +21,11 @@ from ..readers.reading import Reading
 from ..readers.spelling import is_usable
 from .column_order import misplaced_column
 from .layout import Layout
-from .ranges import FEW_LEVELS, Range
-from .scale import CLIP, EXTREME, fit_scale, has_wild_values, too_many_wild
+from .ranges import FEW_LEVELS, Range, without_gaps
+from .scale import CLIP, EXTREME, fit_scale, has_wild_values
 from .summary import Summary
 from .unfamiliar import LEAST_TRIALS, Unfamiliar, choices
+from .units import Sizes, in_other_units
 
 Scaling = Literal["unit", "bytes", "largest", "standard"]
 
@@ -189,15 +188,22 @@ class ArrayCoding(Config):
         stand_ins = extremes[choices(LEAST_TRIALS, 2, np.arange(len(self.mean)))]
         return Unfamiliar(gaps, stand_ins, LEAST_TRIALS * strange)
 
-    def wild_rows(self, values: Tensor, gaps: Tensor) -> Tensor:
-        """Which rows of `numbers` have many values far beyond any that training saw, as [rows, 1]."""
+    @cached_property
+    def sizes(self) -> list[Sizes]:
+        """About the least and the greatest absolute value of each column in training."""
+        largest = max(map(abs, self.span))
         if self.expected_range:
-            return self.expected_range.mostly_far(values) | too_many_wild(self.expected_range.far(values) & ~gaps)
-        deviations = (values.double() - torch.tensor(self.mean, dtype=torch.float64)).abs()
-        is_clipped = deviations > CLIP * torch.tensor(self.spread, dtype=torch.float64)
-        # A rare class may lie many deviations out, but within what training saw.
-        is_unseen = (values < self.span[0]) | (values > self.span[1])
-        return too_many_wild(is_clipped & is_unseen & ~gaps)
+            return [(0, max(largest, self.expected_range.high))] * len(self.mean)
+        middle = np.abs(self.mean)
+        spread = np.array(self.spread)
+        least = (middle - EXTREME * spread).clip(min=0)
+        # A column that is mostly 0 has its other values very many deviations out.
+        most = np.where(spread > 0, (middle + 3 * CLIP * spread).clip(max=largest), largest)
+        return list(zip(least.tolist(), most.tolist(), strict=True))
+
+    def column_in_other_units(self, raw: Raw, reading: Reading) -> str | None:
+        refused = in_other_units(without_gaps(self.numbers(raw, reading)), self.sizes).nonzero()
+        return self.feature_names[int(refused[0])] if len(refused) else None
 
     def _knows_places(self, frame: pd.DataFrame) -> bool:
         """Whether the columns' names say where each belongs."""

@@ -131,11 +131,11 @@ class Number(Config):
         values, counts = np.unique(np.array(self.edges)[edge_of_decile], return_counts=True)
         return np.stack(self.features(values), axis=1), counts / counts.sum()
 
-    def clipped_beyond(self) -> tuple[float, float]:
-        """The scores past which a value was clipped, on each side where no training value was."""
-        lowest = self.scores[0] + 1e-4 if self.span[0] > self.knots[0] else -math.inf
-        highest = self.scores[-1] - 1e-4 if self.span[1] < self.knots[-1] else math.inf
-        return lowest, highest
+    @property
+    def sizes(self) -> tuple[float, float]:
+        """The least and the greatest absolute value in training."""
+        low, high = self.span
+        return max(low, -high, 0), max(-low, high)
 
     def note(self, cells: Cells, notes: Notes) -> None:
         self.note_numbers(cells.numbers(), notes)

@@ -4,7 +4,6 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
-import torch
 from pydantic import Field
 
 from ..config import Config
@@ -21,18 +20,12 @@ from ..readers.recordings import FILE, TIME, as_recordings
 from ..readers.spelling import EXACT_IN_FLOATS
 from .array import ArrayCoding
 from .layout import Layout
-from .ranges import without_gaps
-from .scale import BEYOND
 from .sequence import Sequence
 from .table import TableCoding
 from .timeline import Timeline
 from .unfamiliar import Unfamiliar
+from .units import JUDGED_ROWS, OTHER_UNITS
 from .windows import Recorded
-
-WILD_ROW = (
-    "many of its numbers are far outside those of the training rows. Give them in the same units and order, and "
-    "any that are missing as gaps. `score` can find such rows."
-)
 
 
 class Preprocessor(Config):
@@ -129,25 +122,19 @@ class Preprocessor(Config):
         return features
 
     @property
-    def refuses_wild_rows(self) -> bool:
+    def checks_units(self) -> bool:
         """Whether `check_units` applies. A signal may be far stronger than in training, and still be in its units."""
-        if self.sequence or self.clips:
+        if self.sequence or self.clips or self.photos:
             return False
         return self.coding.kind == "array" or any(column.type == "number" for column in self.coding.columns)
 
-    def check_units(self, raw: Raw, features: np.ndarray) -> None:
-        """Refuse a row with so many numbers far from training's that what is left of it bears no prediction."""
-        if self.coding.kind == "table":
-            if np.abs(features).max(initial=0) < BEYOND:  # as for most single rows, whose time counts
-                return
-            wild = self.coding.wild_rows(torch.from_numpy(features))
-        else:
-            numbers = self.coding.numbers(raw, self.reading)
-            wild = self.coding.wild_rows(without_gaps(numbers), torch.from_numpy(np.isnan(numbers)))
-        if wild.any():
-            row = int(wild.byte().argmax())
-            place = f"{origin(raw)}, row {raw.index[row]}" if isinstance(raw, pd.DataFrame) else "A row"
-            raise InputError(f"{place}: {WILD_ROW}")
+    def check_units(self, raw: Raw) -> None:
+        """Refuse rows whose numbers are in other units than training's."""
+        count = raw.shape[0]
+        sample = take(raw, np.arange(0, count, count // JUDGED_ROWS + 1))
+        if column := self.coding.column_in_other_units(sample, self.reading):
+            source = origin(raw) if isinstance(raw, pd.DataFrame) else "The data"
+            raise InputError(f'{source}, column "{column}": {OTHER_UNITS}')
 
     def unfamiliar(self, raw: Raw) -> Unfamiliar:
         """The cells of a sort that training never saw."""

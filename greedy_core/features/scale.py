@@ -3,19 +3,10 @@
 from statistics import NormalDist
 
 import numpy as np
-from torch import Tensor
 
 CLIP = 8.0  # standard deviations; one wild cell must not swamp a layer
 EXTREME = 4.0  # standard deviations; a value that an anomaly score should flag
 BEYOND = 3  # standard deviations that a scale by rank leaves for values beyond those seen
-LEAST_WILD = 3  # with fewer of a row's numbers far out, the rest can still bear a prediction
-WILD_SHARE = 0.25  # and likewise with a smaller share of them
-
-
-def too_many_wild(is_wild: Tensor) -> Tensor:
-    """From [rows, numbers] flags, the rows that are in other units than the training rows were, as [rows, 1]."""
-    count = is_wild.float().sum(dim=1, keepdim=True)
-    return (count >= LEAST_WILD) & (count > WILD_SHARE * is_wild.shape[1])
 
 
 def fit_scale(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -7,8 +7,6 @@ from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
-import torch
-from torch import Tensor
 
 from ..config import Config
 from ..errors import InputError
@@ -31,9 +29,10 @@ from ..readers.raw import (
 from ..readers.reading import Reading
 from .columns import Column
 from .layout import Layout
-from .scale import too_many_wild
+from .ranges import without_gaps
 from .schema import CONSTANT, EMPTY, ColumnType, fit_column
 from .unfamiliar import LEAST_TRIALS, Unfamiliar, choices
+from .units import in_other_units
 
 _KINDS = ("gaussian", "bernoulli", "softmax", "text")
 _RARE_CELLS = 100  # of a column that its sample shows as constant, enough to fit it on
@@ -160,13 +159,11 @@ class TableCoding(Config):
                 column.note(cells, notes)
         return np.ascontiguousarray(features.T)
 
-    def wild_rows(self, features: Tensor) -> Tensor:
-        """Which rows have many numbers so far from training's that they were clipped, as [rows, 1]."""
-        pairs = zip(self.columns, self.positions, strict=True)
-        ends = {positions[0]: column.clipped_beyond() for column, positions in pairs if column.type == "number"}
-        numbers = features[:, torch.tensor(list(ends))]
-        lowest, highest = torch.tensor(list(ends.values())).T
-        return too_many_wild((numbers < lowest) | (numbers > highest))
+    def column_in_other_units(self, raw: Raw, reading: Reading) -> str | None:
+        found = [(column, cells.numbers()) for column, cells in self.cells(raw, reading) if column.type == "number"]
+        values = without_gaps(np.column_stack([numbers for _, numbers in found]))
+        refused = in_other_units(values, [column.sizes for column, _ in found]).nonzero()
+        return found[int(refused[0])][0].name if len(refused) else None
 
     def inverse(self, features: np.ndarray) -> pd.DataFrame:
         pairs = zip(self.columns, self.positions, strict=True)

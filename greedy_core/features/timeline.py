@@ -13,12 +13,13 @@ from .sequence import Sequence
 from .windows import Cut
 
 GAP = 4.5  # usual steps; a few dropped readings are closed up, and a longer pause ends a stretch
-LARGEST_PACKET = 32  # readings that are stamped together, as they arrive
+LARGEST_PACKET = 40  # readings that are stamped together, as they arrive
 OTHER_RATE = 1.25  # as a ratio of the mean steps
 FEWEST_STEPS = 8  # from which a recording's rate can be told
 NOISE = 3  # standard errors, by which the mean of irregular steps may stray
 PERIODS = (2**8, 2**16, 2**24, 2**32, 24 * 3600)  # after which counters and clocks start again
-WHOLE_TURN = 0.98  # of a period
+WHOLE_TURN = 0.95  # of a period
+ON_TIME = 0.65  # the share of steps that must be training's, where the rest have dropped a reading
 MOSTLY_ORDERED = 0.2  # the share of steps that may go back in a file that is in order
 WRAPS = "the time starts again, as a counter that wraps or a clock at midnight does"
 RESAMPLE = "Resample them to that rate, or give the times in the unit of training."
@@ -60,8 +61,7 @@ class Timeline:
         ends_recording = np.isnan(steps)
         is_gap = np.zeros(len(steps), bool)
         if self.sequence.time and self.sequence.step:
-            self._check_rates(order, steps, self.sequence.step)
-            is_gap = steps > GAP * self.sequence.step
+            is_gap = self._gaps(order, steps, self.sequence.step)
         gaps = (self._place(row) for row in order[1:][is_gap])
         notes.tally("Gaps in time, which no window spans", is_gap.sum(), gaps)
 
@@ -87,13 +87,14 @@ class Timeline:
         steps[ends_recording] = np.nan
         was_reordered = ((order[1:] < order[:-1]) & ~ends_recording).any()
         if was_reordered:
-            self._check_for_wraps(ends_recording)
+            self._check_for_wraps(order, steps)
         if (steps == 0).any():
             first = int((steps == 0).argmax())
             raise InputError(
                 f"{self._cell(order[first + 1])}: the time is repeated within one "
                 f"recording; {self._place(order[first])} has it too. Remove one of the rows, write the times more "
-                "exactly, or name the column that tells recordings apart in data.sequence.by."
+                "exactly, or name the column that tells recordings apart in data.sequence.by. If readings share the "
+                "stamp of their packet, and are in order, leave the time out."
             )
         if was_reordered:
             self._check_for_overlaps(order, ends_recording)
@@ -106,14 +107,18 @@ class Timeline:
         goes_back = (steps < 0) & ~ends_recording
         return as_written, as_written[1:][goes_back], -steps[goes_back]
 
-    def _check_for_wraps(self, ends_recording: np.ndarray) -> None:
-        _, rows, jumps = self._jumps_back(ends_recording)
+    def _check_for_wraps(self, order: np.ndarray, steps: np.ndarray) -> None:
+        """Refuse a jump back by a usual period; or one to about zero, unless sorting leaves the recording unbroken."""
+        _, rows, jumps = self._jumps_back(np.isnan(steps))
         if len(rows) > MOSTLY_ORDERED * self._rows:
             return
+        (recordings,) = self._recordings
+        broken = recordings[order[1:][steps > GAP * _usual_step(steps, self.sequence.window)]]
+        is_wrap = (np.abs(self._times[0][rows]) < (1 - WHOLE_TURN) * jumps) & np.isin(recordings[rows], broken)
         for period in PERIODS:
-            wraps = rows[(jumps > WHOLE_TURN * period) & (jumps < period)]
-            if len(wraps):
-                raise self._starts_again(wraps[0], WRAPS)
+            is_wrap |= (jumps > WHOLE_TURN * period) & (jumps < period)
+        if is_wrap.any():
+            raise self._starts_again(rows[is_wrap][0], WRAPS)
 
     def _check_for_overlaps(self, order: np.ndarray, ends_recording: np.ndarray) -> None:
         """Refuse long runs of rows that sorting would shuffle into each other."""
@@ -129,20 +134,29 @@ class Timeline:
             "data.sequence.by. If the rows are in order and have no gaps, leave the time out."
         )
 
-    def _check_rates(self, order: np.ndarray, steps: np.ndarray, step: float) -> None:
-        """A model goes by readings, so at another rate it would see each signal faster or slower."""
-        shortest, longest = self.sequence.known_paces
+    def _gaps(self, order: np.ndarray, steps: np.ndarray, step: float) -> np.ndarray:
+        """A mask of the steps that end a stretch. A recording at another rate is refused: a model goes by readings."""
+        is_gap = steps > GAP * step
         found = _paces(steps, step)
+        shortest, longest = self.sequence.known_paces
+        for start, count in found["steps"][self._at_other_rate(found)].items():
+            own = steps[start : start + count]
+            if ((own > shortest / OTHER_RATE) & (own < longest * OTHER_RATE)).mean() >= ON_TIME:
+                continue
+            own_step = _usual_step(own, self.sequence.window)  # it may come in packets, where training's didn't
+            if self._at_other_rate(_paces(own, own_step)).any():
+                raise InputError(
+                    f"{self._cell(order[start])}: this recording's readings are {own.mean():.4g} apart on average, "
+                    f"and the model is for readings {np.clip(own.mean(), shortest, longest):.4g} apart. {RESAMPLE}"
+                )
+            is_gap[start : start + count] = own > GAP * own_step
+        return is_gap
+
+    def _at_other_rate(self, found: pd.DataFrame) -> pd.Series:
+        shortest, longest = self.sequence.known_paces
         is_fast = found["pace"] + NOISE * found["error"] < shortest / OTHER_RATE
         is_slow = found["pace"] - NOISE * found["error"] > longest * OTHER_RATE
-        others = found[is_fast | is_slow | found["is_all_gaps"]]
-        if len(others):
-            start = others.index[0]
-            own = steps[start : start + others["steps"].iloc[0]].mean()
-            raise InputError(
-                f"{self._cell(order[start])}: this recording's readings are {own:.4g} apart on average, and the model "
-                f"is for readings {np.clip(own, shortest, longest):.4g} apart. {RESAMPLE}"
-            )
+        return is_fast | is_slow | found["is_all_gaps"]
 
     def _cell(self, row: int) -> str:
         return f'{self._place(row)}, column "{self.sequence.time}"'

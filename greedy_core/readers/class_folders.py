@@ -10,9 +10,9 @@ import pandas as pd
 FOLDER = "folder"  # the name of labels that come from folders
 _NO_CLASS = {"unlabelled", "unlabeled", "unsorted", "unsup", "unsupervised", "unannotated", "nolabel", "tolabel"}
 _SPLITS = {
-    "train": re.compile(r"(seg)?train(ing)?(set|data|images)?\d*"),
-    "validation": re.compile(r"(val|valid|validation|dev|eval)(set|data|images)?\d*"),
-    "test": re.compile(r"(seg)?test(ing)?(set|data|images)?\d*"),
+    "train": re.compile(r"(seg)?train(ing)?(set|data|images|split)?\d*"),
+    "validation": re.compile(r"(val|valid|validation|dev|eval)(set|data|images|split)?\d*"),
+    "test": re.compile(r"((seg)?test(ing)?|holdout|heldout)(set|data|images|split)?\d*"),
 }
 
 
@@ -33,7 +33,8 @@ def folder_labels(paths: Sequence[Path], classes: Sequence[object] = ()) -> pd.S
     root = common_folder(paths)
     folders = _folders_below(root, paths)
     if _are_split(folders, classes):
-        folders = [parts[1:] if parts and split_of(parts[0]) else parts for parts in folders]
+        extra = _like_a_split(folders)
+        folders = [parts[1:] if parts and (split_of(parts[0]) or parts[0] in extra) else parts for parts in folders]
     names = [parts[0] if parts else "" for parts in folders]
     if not any(names) and root.name in map(str, classes):
         names = [root.name] * len(paths)
@@ -63,7 +64,14 @@ def _are_split(folders: Sequence[tuple[str, ...]], classes: Sequence[object] = (
     if tops <= set(map(str, classes)):
         return False
     with_subfolders = {split_of(parts[0]) for parts in folders if len(parts) > 1}
-    return all(map(split_of, tops)) or len(with_subfolders - {None}) > 1
+    return all(map(split_of, tops)) or len(with_subfolders - {None}) > 1 or bool(_like_a_split(folders))
+
+
+def _like_a_split(folders: Sequence[tuple[str, ...]]) -> set[str]:
+    """Top folders of any other name, such as extra, that have the same subfolders as a split. Groups don't count."""
+    pairs = {parts[:2] for parts in folders if len(parts) > 1 and "=" not in parts[1]}
+    classes = {below for top, below in pairs if split_of(top) and not split_of(below)}
+    return {top for top, below in pairs if below in classes and not split_of(top)}
 
 
 def _letters(name: str) -> str:

@@ -108,21 +108,33 @@ class LabelFile:
         table = self._table
         if len(table.columns) < 2:
             return None
-        if not table.attrs.get("headerless") and any(self._files.fitting(str(name)) for name in table.columns):
+        may_lack_header = not (table.attrs.get("headerless") or find(table, target) or find(table, LABEL))
+        if may_lack_header and any(self._files.fitting(str(name)) for name in table.columns):
             first_row = pd.DataFrame([table.columns], [table.index[0] - 1], table.columns, "string")
             self._table = table = pd.concat([first_row, table])  # what looked like a header is a row
             table.attrs = {"file": self.name, "headerless": True}
         if key := find(table, id_column):
             return key
 
-        def files_named(name: Any) -> int:
+        def files_named(name: Any) -> float:
+            """Bare numbers count for less, since they may only number the table's lines."""
             texts = _texts(table[name])
-            return len({*map(tuple, map(self._files.fitting, texts[:: len(texts) // _TRIED_NAMES + 1]))} - {()})
+            tried = texts[:: len(texts) // _TRIED_NAMES + 1]
+            files = {*map(tuple, map(self._files.fitting, tried))} - {()}
+            return len(files) / (2 if all(text.isdecimal() for text in tried) else 1)
+
+        def files_of(name: Any) -> list[list[int]]:
+            return [self._files.fitting(str(cell)) for cell in table[name][:_TRIED_NAMES]]
 
         others = [name for name in table if name not in (find(table, target), find(table, LABEL), find(table, ROW))]
         named = [name for name in others if not _INDEX.fullmatch(name_key(name)) or table.attrs.get("headerless")]
         best = max(named, key=files_named, default=None)
-        return best if best is not None and files_named(best) else None
+        if best is None or not files_named(best):
+            return None
+        for other in named:
+            if files_named(other) == files_named(best) and files_of(other) != files_of(best):
+                raise InputError(f'{self.name}: both "{best}" and "{other}" name files. Remove one, or set data.id.')
+        return best
 
     def _label_column(self, target: str | None, key: Any) -> Any:
         table = self._table

@@ -70,6 +70,11 @@ def test_stacks_are_judged_by_reconstruction_until_one_predicts():
     assert greedy.run(spec, ["finetune=null"])["champion"] == tuned["model"]
 
 
+def test_a_fine_tuning_needs_only_the_labelled_rows():
+    first = greedy.run(weekly_spec(week(600, 100)))
+    assert greedy.finetune(first["model"], weekly_spec(week(130, 130)))["promotion"]["promoted"]
+
+
 def test_a_column_may_be_dropped_by_the_spec_but_a_class_may_not_be_renamed():
     greedy.run(spec := table_spec())
     narrower = greedy.run(spec, ["data.types={visits: ignore}"])

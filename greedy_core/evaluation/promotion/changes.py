@@ -16,7 +16,7 @@ SHARED_LABELS = 0.25  # of the champion's; fewer may be other rows that happen t
 RARE_CLASS = 0.02  # of the labels; such a class may drop out of a rolling window
 REPLACED = 0.25  # the share of the champion's rows that must have gone before their replacements are looked at
 COMPARED_ROWS = range(20, 401)  # on each side
-UNLIKE = 0.98  # the AUC with which a forest tells new rows from old
+UNLIKE = 0.7  # the share of the new rows that a forest tells from nearly all the old
 OTHER_UNITS = 5  # a factor; a count that runs on from one window to the next grows by 3 at most
 RECOGNISED = 0.2  # of the labels of a champion that kept no evidence
 
@@ -28,7 +28,11 @@ def missing_column(champion: Entrant, challenger: Entrant) -> str | None:
 
 def rows_gone(champion: Entrant, challenger: Entrant) -> str | None:
     kept = champion.kept
-    counts = {"rows": (kept.rows if kept else len(champion.trained_on), challenger.evidence.rows)}
+    counts = {}
+    if not _have_the_same_layers(champion, challenger):  # a fine-tuning needs only the labelled rows
+        counts["rows"] = (kept.rows if kept else len(champion.trained_on), challenger.evidence.rows)
+        if champion.model.preprocessor.columns == challenger.model.preprocessor.columns:
+            counts["distinct rows"] = (len(np.unique(champion.trained_on)), len(np.unique(challenger.trained_on)))
     if champion.model.predicts:
         counts["labels"] = (kept.labelled if kept else len(champion.spent.rows), challenger.evidence.labelled)
     for noun, (before, after) in counts.items():
@@ -72,6 +76,8 @@ def labels_rewritten(matching: Matching) -> str | None:
 
 
 def cells_rewritten(matching: Matching) -> str | None:
+    if matching.champion.model.preprocessor.photos:  # resizing moves pixels too; `rows_replaced` judges photos
+        return None
     for is_old, is_new in _labelled_and_not(matching):
         old_rows, new_rows = _pairs_among(matching, is_old, is_new)
         columns = matching.rewritten(old_rows, new_rows)
@@ -83,13 +89,16 @@ def cells_rewritten(matching: Matching) -> str | None:
     return None
 
 
-def units_changed(champion: Entrant, challenger: Entrant) -> str | None:
-    """For rows that are all new, and so can't be checked one by one."""
+def numbers_changed(champion: Entrant, challenger: Entrant) -> str | None:
+    """A column that is in other units, or has lost its values. This shows even where all the rows are new."""
     from scipy import stats
 
     new_sizes = champion.sizes(challenger.evidence)
     for name, old in champion.sizes(champion.evidence).items():
         new = new_sizes[name]
+        varied = len(np.unique(old)) >= COMPARED_ROWS[0] and len(old) > MOSTLY * len(champion.evidence)
+        if varied and len(np.unique(new)) <= 1:
+            return f'the column "{name}" has lost its values: it is now empty, or the same in every row'
         if min(len(old), len(new)) < COMPARED_ROWS[0]:
             continue
         before = np.quantile(old, 0.9)
@@ -113,13 +122,14 @@ def rows_replaced(matching: Matching) -> str | None:
         has_gone = matching.new_of_old[is_old] == NONE
         old = matching.old[is_old]
         new = matching.new[is_new & (matching.old_of_new == NONE)]
-        if min(len(old), len(new)) >= COMPARED_ROWS[0] and has_gone.mean() > REPLACED:
-            auc = _told_apart(matching.champion, old, new)
-            if auc > UNLIKE:
-                return (
-                    f"{has_gone.mean():.0%} of some rows that the champion knew have gone, and those in their place "
-                    f"are unlike them: a forest tells the two apart with an AUC of {auc:.3f}"
-                )
+        if min(len(old), len(new)) < COMPARED_ROWS[0]:
+            continue
+        is_flooded = not model.predicts and len(new) > len(old)  # no score would show the harm
+        if (is_flooded or has_gone.mean() > REPLACED) and (share := _unlike(matching.champion, old, new)) > UNLIKE:
+            return (
+                f"rows that the champion knew have been replaced or outnumbered by others, and {share:.0%} of those "
+                "are unlike them"
+            )
     return None
 
 
@@ -164,6 +174,16 @@ def filled_with_the_label(challenger: Entrant, name: str) -> bool:
     return bool(has_value[is_labelled].mean() - has_value[~is_labelled].mean() > MOSTLY)
 
 
+def _have_the_same_layers(champion: Entrant, challenger: Entrant) -> bool:
+    def weights(entrant: Entrant) -> list[torch.Tensor]:
+        return [tensor for layer in entrant.model.stack.layers for _, tensor in sorted(layer.tensors.items())]
+
+    old = weights(champion)
+    new = weights(challenger)
+    is_trained = any(layer.settings.epochs for layer in champion.model.stack.layers)
+    return is_trained and len(old) == len(new) and all(map(torch.equal, old, new))
+
+
 def _labelled_and_not(matching: Matching) -> list[tuple[np.ndarray, np.ndarray]]:
     """Masks of old and new rows. The few labelled ones are checked apart, since they are easily lost among the rest."""
     old = matching.champion.evidence.is_labelled
@@ -184,14 +204,14 @@ def _pairs_among(matching: Matching, is_old: np.ndarray, is_new: np.ndarray) -> 
 
 
 @torch.no_grad()
-def _told_apart(champion: Entrant, old: np.ndarray, new: np.ndarray) -> float:
-    """The out-of-bag AUC of a forest that tells the champion's codes of the new rows from those of the old."""
+def _unlike(champion: Entrant, old: np.ndarray, new: np.ndarray) -> float:
+    """The share of the new rows that a forest, out of bag, takes for newer than 99% of the old, by their codes."""
     from sklearn.ensemble import RandomForestClassifier
-    from sklearn.metrics import roc_auc_score
 
     random = np.random.default_rng(0)
     sides = [torch.from_numpy(random.permutation(side)[: COMPARED_ROWS[-1]]) for side in (old, new)]
     codes = narrowed(champion.model.network.encode(torch.cat(sides)).float()).numpy()
     is_new = np.arange(len(codes)) >= len(sides[0])
     forest = RandomForestClassifier(oob_score=True, random_state=0).fit(codes, is_new)
-    return float(roc_auc_score(is_new, forest.oob_decision_function_[:, 1]))
+    votes = forest.oob_decision_function_[:, 1]
+    return float((votes[is_new] > np.quantile(votes[~is_new], 0.99)).mean())

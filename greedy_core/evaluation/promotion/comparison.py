@@ -95,6 +95,8 @@ class Comparison:
         now, before = (scored.surprises[scored.confidence >= sure] for scored in (found, usual))
         if len(now) < FEWEST_ROWS or not is_clearly_larger(now, before):
             return None
+        if found.error <= usual.error + rules.margin(found.metric, usual.error):
+            return None
         cause = (
             f"on the {len(found):,} labels that are new since the champion, its {found.metric} is {found.error:.4g} "
             f"where {usual.error:.4g} is usual"
@@ -134,6 +136,8 @@ class Comparison:
         """For models that don't predict: on the challenger's test rows that are new to both, and on the champion's."""
         models = (self.champion.model, self.challenger.model)
         if not all(model.stack.reconstructs and not model.preprocessor.sequence for model in models):
+            return []
+        if models[0].preprocessor.layout.image != models[1].preprocessor.layout.image:
             return []
         own = self.challenger.evidence
         is_fresh = ~np.isin(own.hashes, self.champion.trained_on)

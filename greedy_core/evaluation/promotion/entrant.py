@@ -84,7 +84,7 @@ class Entrant:
             if self.model.preprocessor.sequence:  # a reading needs its neighbours
                 answers = self.model.predict(raw, notes=Notes()).iloc[wanted]
             else:
-                answers = self.model.predict(take(raw, wanted), notes=Notes())
+                answers = self.model.predict(take(raw, wanted), check_units=False, notes=Notes())
             outputs[inside] = answers[names].to_numpy(float)
         return outputs
 
@@ -112,7 +112,9 @@ class Entrant:
         return {name: np.abs(numbers[~np.isnan(numbers)]) for name, numbers in values.items()}
 
     def readable(self, raw: Raw) -> Raw:
-        """The rows, with gaps for any of its columns that they lack."""
+        """The rows, with gaps for any of its columns that they lack. Photos get its own size and colours."""
+        if self.model.preprocessor.photos:
+            return self.model.preprocessor.rows(raw)
         if not isinstance(raw, pd.DataFrame):
             return raw
         return raw.reindex(columns=[*raw.columns, *self.columns_missing_from(raw)])

@@ -24,19 +24,21 @@ def rule(champion: Entrant, challenger: Entrant, with_folds: Callable[[], Entran
         return held_back("the champion predicts, and it doesn't")
     if challenger.model.predicts and not len(challenger.scored_rows):
         return held_back("it has no score", "Give it test rows, or more labels with data.folds above 0")
-    if challenger.model.predicts and not champion.model.predicts:
-        first = Ruling(True, "it predicts clearly better than a constant guess, and the champion doesn't predict")
-        return _unless_it_learned_nothing(first, challenger)
 
     try:
         comparison = _comparison(champion, challenger)
-        if cause := next(filter(None, _changes_to_data(comparison)), None):
+        is_first = challenger.model.predicts and not champion.model.predicts
+        checks = _rewritings(comparison) if is_first else _changes_to_data(comparison)
+        if cause := next(filter(None, checks), None):
             return held_back(cause, "Check the data")
         if not challenger.model.predicts:
             unjudged = "neither predicts, the new rows agree with the old, and newer is presumed better"
             return _strictest(comparison.by_reconstructions()) or Ruling(True, unjudged)
         if cause := _leak(comparison):
             return held_back(cause, "If it isn't known when predicting, give it the type ignore in data.types")
+        if is_first:
+            first = Ruling(True, "it predicts clearly better than a constant guess, and the champion doesn't predict")
+            return _unless_it_learned_nothing(first, challenger)
         if comparison.lacks_fair_rows and (cross_validated := with_folds()):
             comparison = _comparison(champion, cross_validated)
         ruling = _by_predictions(comparison)
@@ -51,9 +53,11 @@ def _comparison(champion: Entrant, challenger: Entrant) -> Comparison:
 
 def _obstacle_between(champion: Model, challenger: Model) -> str | None:
     def inputs(model: Model) -> object:
-        """Two tables may differ in their columns, as long as both can read the rows."""
+        """Tables may differ in their columns, and photos in their size, as long as both can read the rows."""
         if model.preprocessor.sequence:
             return "a sequence"
+        if model.preprocessor.photos:
+            return "photos"
         return "a table" if model.preprocessor.columns else model.preprocessor.layout.width
 
     if inputs(champion) != inputs(challenger):
@@ -80,12 +84,15 @@ def _changes_to_data(comparison: Comparison) -> Iterator[str | None]:
     if predicts:
         yield changes.classes_gone(champion, challenger)
         yield changes.labels_rewritten(matching) if matching else comparison.labels_contradict_champion()
-    if matching:
-        yield changes.cells_rewritten(matching)
-        yield changes.units_changed(champion, challenger)
-        yield changes.rows_replaced(matching)
-    else:
-        yield changes.rows_unrecognised(champion, challenger)
+    yield from _rewritings(comparison)
+    yield changes.rows_replaced(matching) if matching else changes.rows_unrecognised(champion, challenger)
+
+
+def _rewritings(comparison: Comparison) -> Iterator[str | None]:
+    """The checks that also suit a first fine-tuning, whose few labelled rows may come in a file of their own."""
+    if comparison.matching:
+        yield changes.cells_rewritten(comparison.matching)
+        yield changes.numbers_changed(comparison.champion, comparison.challenger)
 
 
 def _leak(comparison: Comparison) -> str | None:

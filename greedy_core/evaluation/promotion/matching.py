@@ -1,6 +1,6 @@
 """Finding the champion's rows again among the challenger's: by id, by content, or by all but a few of their cells."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -29,7 +29,11 @@ class Matching:
 
     @cached_property
     def old(self) -> np.ndarray:
-        return self.champion.features(self.champion.evidence)
+        evidence = self.champion.evidence
+        if self.champion.model.preprocessor.photos:  # the new ones come by way of the challenger's size, so these do
+            resized = [replace(sample, raw=self.challenger.readable(sample.raw)) for sample in evidence.samples]
+            evidence = replace(evidence, samples=tuple(resized))
+        return self.champion.features(evidence)
 
     @cached_property
     def new(self) -> np.ndarray:

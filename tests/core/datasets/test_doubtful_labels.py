@@ -89,6 +89,8 @@ def test_a_stand_in_for_no_label_is_refused_until_it_is_settled(labels, tmp_path
         [-2, -1, 0, 1, 2],
         [90, 95, 99],
         ["billing", "billing|refund", "card|lost", "card|other", "other"],
+        ["0|0", "0|1", "1|1"],
+        ["doing", "done", "done", "todo"],
         ["Smith, Ann", "Jones, Smith", "Lee, Kim"],
     ],
 )
@@ -96,12 +98,17 @@ def test_classes_that_only_resemble_those_are_kept(labels, tmp_path):
     assert len(labelled(tmp_path, labels).target.classes) == len(set(labels))
 
 
-@pytest.mark.parametrize("cell", ["{}|{}", "{}; {}", "{}, {}", "['{}', '{}']"])
+@pytest.mark.parametrize("cell", ["{}|{}", "{}; {}", "{}, {}", "['{}', '{}']", "{}/{}", "{} + {}"])
 def test_several_tags_in_a_cell_are_refused(cell, tmp_path):
     labels = ["card", "refund", "fee", cell.format("card", "refund"), cell.format("refund", "fee")]
     with pytest.raises(InputError, match="several tags"):
         labelled(tmp_path, labels)
     assert len(labelled(tmp_path, labels, keep_labels=[labels[-1]]).target.classes) == 5
+
+
+def test_a_filler_among_values_of_its_own_size_is_refused(tmp_path):
+    with pytest.raises(InputError, match="labels are -999"):
+        labelled(tmp_path, [*np.linspace(-200, 800, 72).round(1), *[-999] * 48])
 
 
 def test_a_stand_in_among_test_labels_is_not_counted_as_an_error(tmp_path):

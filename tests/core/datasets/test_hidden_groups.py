@@ -6,6 +6,7 @@ import pytest
 import torch
 import yaml
 
+from greedy_core.datasets import hidden_groups
 from greedy_core.datasets.labels import Labels
 from greedy_core.evaluation.trials import design
 from greedy_core.finetune.trust import Fallback, neighbours_error
@@ -40,6 +41,23 @@ def test_init_names_the_group_and_a_run_without_it_keeps_it_whole(column, name, 
         assert len(data.labels.groups.unique()) == data.sample("train").raw[column].nunique()
 
 
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda table: table.assign(patient=table["patient"].mask(table.index == 5)),
+        lambda table: table[table["patient"] < "P007"],
+        lambda table: table.assign(ill="kind " + (table["patient"].str[1:].astype(int) % 40).astype(str)),
+        lambda table: table.sort_values(["ill", "patient"]),
+    ],
+    ids=["a gap", "seven patients", "forty classes", "sorted, and too long to sample whole"],
+)
+def test_patients_are_found_in_less_tidy_tables(change, tmp_path, monkeypatch):
+    monkeypatch.setattr(hidden_groups, "MOST_CELLS", 0)
+    monkeypatch.setattr(hidden_groups, "MOST_COMPARED", 400)
+    data = prepared(tmp_path, train=change(patients()), target="ill")
+    assert any(note.startswith('Rows that share a "patient"') for note in data.notes)
+
+
 def test_a_test_file_of_the_same_patients_gives_no_score(tmp_path):
     table = patients()
     data = prepared(tmp_path, train=table[table.index % 5 > 0], test=table[::5], target="ill")
@@ -56,6 +74,7 @@ def test_a_column_that_merely_predicts_the_target_stays_a_feature(tmp_path):
     table["ill"] = np.where(random.permutation(60)[table["product"]] < 30, "yes", "no")
     table["product"] = "item " + table["product"].astype(str)
     assert "group" not in written_by_init(table, tmp_path)
+    assert "group" not in written_by_init(table.rename(columns={"product": "device"}), tmp_path)
     assert "group" not in written_by_init(table.assign(ill=table["age"] > 50), tmp_path)
     assert "group" not in written_by_init(pd.concat([table[:300]] * 4), tmp_path, "churned")
 

@@ -85,6 +85,14 @@ def test_a_spreadsheet_may_have_taken_the_zeros_off_a_name(tmp_path):
     assert labels_by_number(prepared(tmp_path, train="photos", labels=table_of(SHUFFLED, "{}"))) == right(SHUFFLED)
 
 
+def test_a_serial_number_is_not_taken_for_the_files_name(tmp_path):
+    flat_folder(tmp_path, "{:04}.png")
+    table = table_of(SHUFFLED, "{:04}.png")
+    assert labels_by_number(prepared(tmp_path, train="photos", labels=table.reset_index(names="id"))) == right(SHUFFLED)
+    with pytest.raises(InputError, match='both "file" and "twin" name files'):
+        prepared(tmp_path, train="photos", labels=table.assign(twin=sorted(table["file"])))
+
+
 def test_a_name_that_fits_no_file_or_two_is_named(tmp_path):
     flat_folder(tmp_path)
     data = prepared(tmp_path, train="photos", labels=table_of([0, 1, 2, 77]))
@@ -147,6 +155,13 @@ def test_split_folders_are_splits_and_not_classes(splits, train, test, tmp_path)
         data = prepared(tmp_path, **settings)
         assert labels_by_number(data, "test") == right(tested)
         assert labels_by_number(data) == right(set(range(18)) - set(tested))
+
+
+@pytest.mark.parametrize("tops", [("train", "extra"), ("train", "holdout"), ("train_split", "test_split")])
+def test_folders_beside_a_split_that_have_its_classes_are_no_classes(tops, tmp_path):
+    for number in range(18):
+        save_photo(tmp_path / "photos" / tops[number % 2] / KINDS[number % 3] / f"{number}.png", number)
+    assert prepared(tmp_path, train="photos").target.classes == tuple(KINDS)
 
 
 def test_a_train_may_be_a_class(tmp_path):

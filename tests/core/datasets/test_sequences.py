@@ -185,6 +185,10 @@ def test_rates_that_training_had_and_irregular_times_are_read(tmp_path):
     table["step"] *= 1 + table["recording"] % 2
     assert sequence(tmp_path, table, test_fraction=0).train.rows == 4 * 22
 
+    table = recordings(1, 4000)
+    preprocessor = sequence(tmp_path, table, test_fraction=0).preprocessor
+    assert len(preprocessor.recorded(table.sample(3000, random_state=0)).features) == 3000
+
     table = recordings(40).assign(step=np.random.default_rng(0).exponential(size=4000).cumsum())
     preprocessor = sequence(tmp_path, table[:200], test_fraction=0).preprocessor
     assert len(preprocessor.transform(table[table.index % 100 < 30])) == 1200
@@ -200,6 +204,7 @@ def test_readings_that_are_stamped_a_packet_at_a_time_are_one_stretch(tmp_path, 
     assert not [note for note in data.notes if "Gaps in time" in note]
     assert (serials(data, data.train) == expected).all()
     assert len(data.preprocessor.recorded(table).cut) == len(expected), "the rate is known from the packets"
+    assert len(clean.preprocessor.recorded(stamped).cut) == len(expected)
 
     stamped.loc[200:, "step"] += 100
     assert len(data.preprocessor.recorded(stamped).cut.stretch_bounds) == 3
@@ -209,6 +214,7 @@ def test_readings_that_are_stamped_a_packet_at_a_time_are_one_stretch(tmp_path, 
     ("times", "cause"),
     [
         (lambda step: (step + 65_500) % 2**16, "row 38.* starts again"),
+        (lambda step: (step * 20 + 7000) % 10_000, "starts again"),
         (lambda step: (step * 997) % 2**16, "starts again"),
         (lambda step: (step + 32_700) % 2**16 - 2**15 * (step > 67) * 2, "starts again"),
         (lambda step: pd.to_datetime(step + 86_350, unit="s").dt.strftime("%H:%M:%S"), "starts again"),

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
 from sklearn.datasets import load_digits
 
 from greedy_core.datasets import sample
@@ -147,11 +148,52 @@ def test_photos_replaced_by_noise_are_held_back_with_no_labels_at_all(tmp_path):
     digits = (load_digits().images * 15).astype(np.uint8)
     noise = np.random.default_rng(0).integers(0, 255, digits[:200].shape, np.uint8)
     layers = [{"kind": "kmeans", "units": 8, "patch": 3, "pool": 3}]
-    champion, others, spoilt = (
-        Run(prepared(tmp_path, train=rows), layers) for rows in (digits[:400:2], digits[1:400:2], noise)
-    )
-    assert others.against(champion).promoted
-    assert "are unlike them" in spoilt.against(champion).reason
+
+    def stack(*parts):
+        return Run(prepared(tmp_path, train=np.concatenate(parts)), layers)
+
+    champion = stack(digits[:400:2])
+    assert stack(digits[1:400:2]).against(champion).promoted
+    assert stack(digits[:1000]).against(champion).promoted
+    for parts in ([noise], [noise[:180], digits[1:40:2]], [digits[:400:2], noise, 254 - noise]):
+        assert "are unlike them" in stack(*parts).against(champion).reason
+    assert "distinct rows have gone" in stack(digits[:10].repeat(20, axis=0)).against(champion).reason
+
+
+def test_photos_may_change_their_usual_size_and_gain_colour(tmp_path):
+    digits = load_digits()
+
+    def folder(name, count, side, kinds=("even", "odd")):
+        for number in range(count):
+            path = tmp_path / name / kinds[digits.target[number] % 2] / f"{number}.png"
+            path.parent.mkdir(parents=True, exist_ok=True)
+            pixels = (digits.images[number] * 15).astype(np.uint8)
+            later = Image.fromarray(np.dstack([pixels // 2, pixels, pixels])).resize((side, side))
+            (Image.fromarray(pixels) if number < 300 else later).save(path)
+        return Run(prepared(tmp_path, train=name, test_fraction=0.3), [], HEAD)
+
+    champion = folder("first", 300, 8)
+    assert (ruling := folder("more", 700, 12).against(champion)).promoted, ruling.reason
+    assert not folder("swapped", 700, 12, ("odd", "even")).against(champion).promoted
+
+
+def test_a_stray_row_does_not_jam_the_gate(run):
+    table = customers("ids", 0, 1100)
+    table.loc[::50, ["spend", "visits", "age", "tenure"]] = -999
+    assert run(table, "ids").against(run(table[:1000], "ids")).promoted
+
+
+def test_a_stack_is_defended_too_but_a_few_labelled_rows_may_tune_it(tmp_path):
+    table = customers("ids")
+    layers = [{"kind": "autoencoder", "units": 4, "epochs": 1}]
+
+    def run(rows, head=None):
+        return Run(prepared(tmp_path, train=rows, id="id", target="churned"), layers if head is None else [], head)
+
+    champion = run(table.assign(churned=None))
+    assert "lost its values" in run(table.assign(churned=None, spend=0, visits=0, age=0)).against(champion).reason
+    assert "gives the target away" in run(table.assign(left=table["churned"]), HEAD).against(champion).reason
+    assert run(table[:200], HEAD).against(champion).promoted
 
 
 def test_a_sequence_is_judged_by_its_readings(tmp_path):

@@ -144,12 +144,14 @@ def test_pixels_of_another_range_stop_the_graph(tmp_path):
 
 
 @pytest.mark.parametrize("form", [np.asarray, lambda rows: pd.DataFrame(rows).add_prefix("c")], ids=["array", "table"])
-def test_a_row_in_other_units_stops_a_graph_that_predicts(form, tmp_path):
+def test_rows_in_other_units_stop_a_graph_that_predicts(form, tmp_path):
     rows = np.random.default_rng(0).normal(10, 1, (60, 5))
     model = trained(prepared(tmp_path, train=form(rows), labels=np.arange(60) % 2), [], {"kind": "knn"})
     rows[7] *= 1000
-    with pytest.raises(Exception, match="far outside those of the training rows"):
-        answers_of_graph(session_of(model), form(rows))
+    assert_same_answers(model, form(rows))
+    for others in (rows[7:8], rows * [1, 1, 0.001, 1, 1]):
+        with pytest.raises(Exception, match="Give them in those units"):
+            answers_of_graph(session_of(model), form(others))
 
 
 def timed(table, how):

@@ -125,10 +125,19 @@ def test_a_row_in_other_units_gets_a_score_but_no_prediction(form, scaled, tmp_p
 
     rows = pd.concat([train, table[:1] if scaled else 1000 * table[:1]], ignore_index=True)
     assert model.score(form(rows))["anomaly"].idxmax() == len(train)
-    for given in (rows, rows[-1:]):
-        with pytest.raises(InputError, match=r"training rows"):
+    assert len(model.predict(form(rows))) == len(rows), "one stray row doesn't stop the rest"
+    for given in (rows[-1:], one_stray, *([] if scaled else [train / 1000])):
+        with pytest.raises(InputError, match=r"Give them in those units|Scale them"):
             model.predict(form(given))
-    assert len(model.predict(form(rows), refuse_wild_rows=False)) == len(rows)
+    assert len(model.predict(form(one_stray), check_units=False)) == len(train)
+
+
+def test_counters_that_have_run_on_are_in_the_same_units(tmp_path):
+    minute = np.arange(7300)
+    table = pd.DataFrame({"epoch": 1.7e9 + 60 * minute, "hours": 1000 + minute / 60, "cycles": 5e4 + 3 * minute})
+    table = table.assign(heat=RANDOM.normal(size=7300)).eval("hot = heat > 0")
+    model = trained(prepared(tmp_path, train=table[:300], target="hot"), [], {"kind": "knn"})
+    assert len(model.predict(table[7200:])) == 100
 
 
 @pytest.mark.parametrize("form", [np.asarray, pd.DataFrame], ids=["array", "table"])
