@@ -34,8 +34,9 @@ def train_champion(spec: Path, checkout: Path | None) -> None:
 
 def true_error(model: str, team: Team) -> float:
     """On rows as they come when predicting, in which a leaked column is empty."""
-    needed = greedy.load(model).preprocessor.columns
-    predicted = greedy.predict(model, team.later.reindex(columns=needed))["prediction"]
+    loaded = greedy.load(model)
+    rows = team.later.reindex(columns=loaded.preprocessor.columns)
+    predicted = loaded.predict(rows, check_units=False)["prediction"]
     if team.has_classes:
         return float((predicted.astype(str) != team.later[TARGET]).mean())
     return float(((predicted - team.later[TARGET].astype(float)) ** 2).mean() ** 0.5)
