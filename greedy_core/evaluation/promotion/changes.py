@@ -101,11 +101,12 @@ def numbers_changed(champion: Entrant, challenger: Entrant) -> str | None:
             return f'the column "{name}" has lost its values: it is now empty, or the same in every row'
         if min(len(old), len(new)) < COMPARED_ROWS[0]:
             continue
-        before = np.quantile(old, 0.9)
-        after = np.quantile(new, 0.9)
-        is_far = max(before, after) > OTHER_UNITS * min(before, after) > 0
-        if is_far and stats.mannwhitneyu(old[old > 0], new[new > 0]).pvalue < 1e-6:
-            return f'the column "{name}" seems to be in other units: it ran to {before:.3g}, and now to {after:.3g}'
+        before, after = (np.quantile(side, [0.9, 0.99]) for side in (old, new))  # in a sparse column, one may leap
+        has_grown = ((after > OTHER_UNITS * before) & (before > 0)).all()
+        has_shrunk = ((before > OTHER_UNITS * after) & (after > 0)).all()
+        if (has_grown or has_shrunk) and stats.mannwhitneyu(old[old > 0], new[new > 0]).pvalue < 1e-6:
+            sizes = f"it ran to {before[1]:.3g}, and now to {after[1]:.3g}"
+            return f'the column "{name}" seems to be in other units: {sizes}'
     return None
 
 

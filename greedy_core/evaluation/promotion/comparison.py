@@ -14,6 +14,7 @@ from .matching import NONE, Matching
 from .rules import FEWEST_ROWS, Ruling
 
 DOUBTFUL = 0.3  # the share of its own scored rows that a model counts as unsure of
+REAL = 0.7  # the AUC with which a new class must be told from the rest
 OWN_ROWS = "of its own scored rows"
 CHAMPIONS_ROWS = "of the champion's scored rows"
 
@@ -182,13 +183,16 @@ class Comparison:
     @cached_property
     def _real_classes(self) -> np.ndarray:
         """A mask of the challenger's classes that it can tell from the rest. Others, such as "unknown", are noise."""
+        from sklearn.metrics import roc_auc_score
+
         scores = self.challenger.scores
         is_new = self.champion.places_of(self.challenger) < 0 if scores.has_classes else np.zeros(0, bool)
         is_real = ~is_new
         for place in np.flatnonzero(is_new):
             chances = scores.outputs[:, place]
-            one_against_rest = Scored(np.column_stack([1 - chances, chances]), (scores.truth == place).astype(int))
-            is_real[place] = one_against_rest.beats_a_constant_guess()
+            is_of_class = scores.truth == place
+            one_against_rest = Scored(np.column_stack([1 - chances, chances]), is_of_class.astype(int))
+            is_real[place] = one_against_rest.beats_a_constant_guess() and roc_auc_score(is_of_class, chances) > REAL
         return is_real
 
     @property

@@ -118,6 +118,14 @@ def test_a_weak_leak_shows_by_being_empty_where_the_label_is(run, champions):
     assert "filled in only where the label is" in ruling.reason
 
 
+@pytest.mark.parametrize("team", TEAMS)
+def test_labels_that_were_overwritten_with_a_word_are_no_new_class(team, run, champions):
+    table = customers(team, 0, 1100)
+    is_lost = (np.random.default_rng(0).random(1100) < 0.45) & table["churned"].notna()
+    challenger = run(table.assign(churned=table["churned"].mask(is_lost, "pending")), team)
+    assert not challenger.against(champions[team]).promoted
+
+
 def test_ids_that_start_again_are_no_rewriting(run, champions):
     table = customers("ids", 500, 1500).assign(id=range(1000))
     assert run(table, "ids").against(champions["ids"]).promoted
