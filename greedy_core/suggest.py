@@ -4,39 +4,24 @@ import json
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-import numpy as np
-import torch
 import yaml
 
 from .datasets import harm
-from .datasets.groups import read_groups
-from .datasets.hidden_groups import hidden_group
-from .datasets.labels import Labels
-from .datasets.rows import Rows, training_rows
-from .datasets.spec import DataSpec
-from .datasets.target import Target
 from .errors import InputError
-from .features.disturbances import Disturbances
 from .features.layout import Layout
-from .features.preprocess import Preprocessor
-from .features.schema import looks_like_id, looks_like_text
 from .learners.autoencoder import GENTLE_START
-from .readers.cells import BadCell, Cells, label_cells
+from .readers.cells import BadCell
 from .readers.class_folders import folder_for_testing
 from .readers.files import data_files
 from .readers.notes import Notes
-from .readers.raw import find
-from .readers.reading import Reading
 from .spec import MAX_NAME, parse_spec
+from .survey import Survey, is_long_sequence, picture_of, survey_of, usual_disturbances
 
 SCARCE = 1_000  # labels: with fewer, and most rows unlabelled, a test score costs more than it tells
 MOST_REMEDIES = 5
-SAMPLE_ROWS = 2_000
-SHORTEST_WINDOW = 16  # steps
 MANY_FRAMES = 20_000  # labelled; with more, a head on thousands of features is slow, and a network has enough
 WIDE_CONTEXT = 17  # frames; it takes many labels to gain from so much context
 LONG_AUDIO = 100_000  # frames; sparse codes need well-placed centroids, and so dozens of frames for each
@@ -45,24 +30,6 @@ SEQUENCE_UNITS = (64, 64, 128)
 TEXT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 PHOTO_ENCODER = "facebook/dinov2-small"
 HUB_HINT = "# `greedy init --hub` starts from a published encoder instead, which is a download, and often better."
-SMALLEST_PICTURE = 16  # pixels a side; a smaller one has no room for a hierarchy
-
-
-@dataclass(frozen=True)
-class _Survey:
-    """What one look at the data found."""
-
-    rows: int
-    labelled: int
-    target: Target | None
-    layout: Layout
-    ids: list[str]  # columns that look like ids, the likeliest first
-    texts: list[str]  # columns that look like free text
-    notes: list[str]
-    shape: tuple[int, ...] = ()  # of a row, as an array has it
-    group: str | None = None  # a column that data.group should name
-    harmful: tuple[str, ...] = ()  # the usual disturbances that change these rows' labels
-    stretches: int | None = None  # of a sequence, the runs of readings with one label
 
 
 def suggest(
@@ -87,7 +54,7 @@ def suggest(
     while True:
         spec = parse_spec({"name": "init", "data": data, "layers": [{"kind": "rbm", "units": 1}]}).data
         try:
-            survey = _survey(paths, labels[0] if labels else None, spec)
+            survey = survey_of(paths, labels[0] if labels else None, spec)
             break
         except BadCell as fault:
             if not fault.remedy or len(spec.missing) >= MOST_REMEDIES:
@@ -112,7 +79,7 @@ def suggest(
         data["task"] = survey.target.task
         if survey.target.classes:
             reasons["task"] = f"{len(survey.target.classes):,} classes"
-    picture = _picture(survey)
+    picture = picture_of(survey)
     if picture and survey.shape:
         data.setdefault("shape", picture)
         reasons["shape"] = "height, width, channels"
@@ -123,7 +90,7 @@ def suggest(
     elif survey.layout.spectrum:
         data.setdefault("shape", survey.layout.shape)
         reasons["shape"] = "frames of 10 ms, and bands of pitch; longer clips are cut to their loudest part"
-    if (picture and not hub) or (_is_long_sequence(survey) and not survey.layout.spectrum):
+    if (picture and not hub) or (is_long_sequence(survey) and not survey.layout.spectrum):
         data.setdefault("disturbances", _disturbances(survey))
         reasons["disturbances"] = "changes that keep a label: remove any that don't"
         if survey.harmful:
@@ -164,79 +131,6 @@ def _split_by_folders(paths: Sequence[Path], location: str) -> dict[str, str]:
     return {"train": f"{place}/{others[0]}" if len(others) == 1 else location, "test": f"{place}/{held.name}"}
 
 
-def _survey(paths: Sequence[Path], label_paths: Sequence[Path] | None, spec: DataSpec) -> _Survey:
-    notes: list[str] = []
-    held = folder_for_testing(data_files(paths, Notes()))
-    rows = training_rows(paths, label_paths, spec, notes, test_paths=[held] if held else [])
-    spec = rows.spec
-    groups = read_groups(rows.source, label_paths, spec)  # a missing group is better found now than by `run`
-    group = hidden_group(rows)
-    if group and all(Cells(raw[group], Reading()).present.all() for raw in rows.source):
-        spec = spec.model_copy(update={"group": group})
-    everything = np.ones(len(rows.hashes), bool)
-    ids = []
-    texts = []
-    if rows.source.family == "table":
-        sample = rows.sample(everything, SAMPLE_ROWS)
-        settled = {find(rows.names, name) for name in (spec.target, spec.id, *spec.placing, *spec.types)}
-        unsettled = {name: Cells(sample[name], spec.reading) for name in sample if name not in settled}
-        texts = [name for name, cells in unsettled.items() if not spec.sequence and looks_like_text(cells)]
-        ids = [name for name, cells in unsettled.items() if name not in texts and looks_like_id(cells)]
-        ids.sort(key=lambda name: not name.lower().endswith("id"))
-        types = spec.types | dict.fromkeys(ids, "ignore") | dict.fromkeys(texts, "text")
-        rows.spec = spec.model_copy(update={"types": types})
-    preprocessor = rows.fit(everything, notes)
-    if rows.source.family == "table":
-        assert preprocessor.coding.kind == "table"
-        for raw in rows.source:
-            for column, cells in preprocessor.coding.cells(raw, spec.reading):
-                column.bins(cells)  # an odd cell is better found now than by `run`
-    coding = preprocessor.coding
-    shape = coding.shape if coding.kind == "array" and rows.source.family != "images" else ()
-    if not rows.has_labels(everything):
-        return _Survey(len(everything), 0, None, preprocessor.layout, ids, texts, notes, shape)
-    labelled = min(int(label_cells(rows.labels, spec.reading).present.sum()), spec.label_budget or len(everything))
-    target = Target.fit(rows.labels, rows.task(rows.labels), spec.reading)
-    survey = _Survey(len(everything), labelled, target, preprocessor.layout, ids, texts, notes, shape)
-    labels = target.encode(rows.labels)
-    if groups is not None:
-        labels = replace(labels, groups=torch.from_numpy(groups.view(np.int64)))
-    if preprocessor.sequence:
-        return replace(survey, group=spec.group if group else None, stretches=_stretches(labels))
-    harmful = _harmful(rows, preprocessor, labels) if _picture(survey) or _is_long_sequence(survey) else {}
-    return replace(survey, group=spec.group if group else None, harmful=tuple(harmful))
-
-
-def _stretches(labels: Labels) -> int:
-    """How many runs of readings have a label. A number may change with every reading, and doesn't end a run."""
-    values = labels.values if labels.classes else labels.values * 0
-    assert labels.groups is not None
-    recordings, order = labels.groups.sort(stable=True)
-    values = values[order]
-    starts = torch.cat([torch.tensor([True]), (values.diff() != 0) | (recordings.diff() != 0)])
-    return int((starts & ~values.isnan()).sum())
-
-
-def _harmful(rows: Rows, preprocessor: Preprocessor, labels: Labels) -> dict[str, str]:
-    layout = preprocessor.layout
-    positions = harm.rows_to_check(labels.known.numpy(), layout)
-    features = preprocessor.transform(rows.gathered(np.isin(np.arange(len(rows.hashes)), positions)))
-    return harm.harmful(_usual(layout), torch.from_numpy(features), labels.subset(torch.from_numpy(positions)), layout)
-
-
-def _picture(survey: _Survey) -> tuple[int, int, int] | None:
-    """The rows' shape, if convolutional layers suit them. A flat array is left flat, whatever its length."""
-    image = survey.layout.image
-    if image is None or min(image[:2]) < SMALLEST_PICTURE or len(survey.shape) == 1:
-        return None
-    return image
-
-
-def _is_long_sequence(survey: _Survey) -> bool:
-    """Whether the rows are windows of readings, with room for a hierarchy."""
-    return survey.layout.is_sequence and survey.layout.shape is not None and survey.layout.shape[0] >= SHORTEST_WINDOW
-
-
 def _sequence_layers(layout: Layout) -> list[str]:
     """Three layers. The first pools any window to about 40 steps, and the last pools it to one."""
     assert layout.shape is not None
@@ -262,7 +156,7 @@ def _audio_layers(layout: Layout) -> list[str]:
     ]
 
 
-def _frame_layers(survey: _Survey) -> list[str]:
+def _frame_layers(survey: Survey) -> list[str]:
     """Dense layers: pooling would lose which frame is the middle one."""
     if survey.labelled < MANY_FRAMES:
         sparse = ", threshold: 2.2" if survey.rows >= LONG_AUDIO else ""
@@ -270,14 +164,8 @@ def _frame_layers(survey: _Survey) -> list[str]:
     return ["layers:  # each learns to restore masked values", *["  - {kind: autoencoder, units: 512}"] * 3]
 
 
-def _usual(layout: Layout) -> Disturbances:
-    """Colour pictures are mostly photos, which may be mirrored. Grey ones are often writing, which may not."""
-    usual = Disturbances.usual(layout)
-    return usual.model_copy(update={"flip": bool(usual.colour)})
-
-
-def _disturbances(survey: _Survey) -> dict[str, Any]:
-    kept = harm.without(_usual(survey.layout), survey.harmful).model_dump(exclude_defaults=True)
+def _disturbances(survey: Survey) -> dict[str, Any]:
+    kept = harm.without(usual_disturbances(survey.layout), survey.harmful).model_dump(exclude_defaults=True)
     return kept if survey.layout.is_sequence else {"flip": False, **kept}
 
 
@@ -295,7 +183,7 @@ def _convolutional_layers(picture: tuple[int, int, int], rows: int) -> list[str]
     ]
 
 
-def _embedding(survey: _Survey, predicts: bool, hub: bool) -> list[str]:
+def _embedding(survey: Survey, predicts: bool, hub: bool) -> list[str]:
     layout = survey.layout
     if not hub:
         first = "{kind: ngrams, units: 512}  # the main directions of weighted character n-grams"
@@ -312,14 +200,14 @@ def _embedding(survey: _Survey, predicts: bool, hub: bool) -> list[str]:
     return ["layers:", f"  - {first}", *above]
 
 
-def _layers(survey: _Survey, mostly_unlabelled: bool) -> list[str]:
+def _layers(survey: Survey, mostly_unlabelled: bool) -> list[str]:
     layout = survey.layout
-    picture = _picture(survey)
+    picture = picture_of(survey)
     if picture:
         return _convolutional_layers(picture, survey.rows)
     if layout.centred:
         return _frame_layers(survey)
-    if _is_long_sequence(survey):
+    if is_long_sequence(survey):
         return _audio_layers(layout) if layout.spectrum else _sequence_layers(layout)
     units = _dense_units(survey.rows, layout.width)
     if layout.image and survey.target and mostly_unlabelled:
@@ -355,16 +243,16 @@ def _table_layers(layout: Layout, units: int) -> list[str]:
     ]
 
 
-def _finetune(survey: _Survey, predicts: bool, mostly_unlabelled: bool, embeds: bool) -> str:
+def _finetune(survey: Survey, predicts: bool, mostly_unlabelled: bool, embeds: bool) -> str:
     if not predicts:
         return "# To predict, name the labels in data.target or data.labels, and add: finetune: {kind: backprop}"
     if survey.layout.centred and survey.labelled >= MANY_FRAMES:
         return "finetune: {kind: backprop}"
     if survey.layout.spectrum:
         return f"finetune: {{kind: linear, guesses: {GUESSES}}}  # a head that also learns from unlabelled audio"
-    if embeds or _is_long_sequence(survey):
+    if embeds or is_long_sequence(survey):
         return "finetune: {kind: self_training}  # a linear head, which also learns from any rows that have no label"
-    if _picture(survey):
+    if picture_of(survey):
         reason = "a head learns from its guesses at unlabelled rows; layers are tuned if that does better"
         return f"finetune: {{kind: backprop, guesses: {GUESSES}}}  # {reason}"
     if mostly_unlabelled:

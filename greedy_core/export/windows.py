@@ -38,9 +38,9 @@ def cut(graph: Graph, readings: Tensor, sequence: Sequence, reading: Reading) ->
     count = Traced.of(graph, graph.add("Size", readings[:, 0]), torch.tensor(1))
     places = Traced.of(graph, graph.add("Range", 0, count, 1), torch.tensor([0]))
     recordings = _recordings(graph, sequence, places)
-    times = _times(graph, sequence, reading) if sequence.time else places
+    times: Tensor = places
     if sequence.time:
-        times = _unless_they_wrap(times, recordings, places, sequence)
+        times = _unless_they_wrap(_times(graph, sequence, reading), recordings, places, sequence)
     in_order = _distinct(graph, recordings * count + _distinct(graph, times).ranks)
     repeated = f'Column "{sequence.time}": a time is repeated within one recording. Remove one of the rows.'
     order = unless(in_order.counts > 1, in_order.firsts, repeated)

@@ -9,7 +9,8 @@ import pandas as pd
 
 from ..config import Config
 from ..errors import InputError
-from .images import common_folder, file_bytes, one_per_row
+from .class_folders import common_folder
+from .images import file_bytes, one_per_row
 from .mel import BANDS, FRAMES_A_SECOND, log_mel, with_length
 from .notes import Notes
 from .opening import damaged

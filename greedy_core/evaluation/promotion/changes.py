@@ -171,7 +171,7 @@ def filled_with_the_label(challenger: Entrant, name: str) -> bool:
     is_labelled = challenger.evidence.is_labelled
     if (~is_labelled).sum() < COMPARED_ROWS[0]:
         return False
-    has_value = np.concatenate([cells.present for cells in challenger.cells(challenger.evidence)[name]])
+    has_value = challenger.has_values(challenger.evidence)[name]
     return bool(has_value[is_labelled].mean() - has_value[~is_labelled].mean() > MOSTLY)
 
 

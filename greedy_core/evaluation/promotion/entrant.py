@@ -93,7 +93,7 @@ class Entrant:
         own_features = self.model.preprocessor.own_features
         return np.concatenate([own_features(self.readable(sample.raw)) for sample in evidence.samples])
 
-    def cells(self, evidence: Evidence) -> dict[str, list[Cells]]:
+    def _cells(self, evidence: Evidence) -> dict[str, list[Cells]]:
         """Each column of its table, in each sample of anyone's evidence. An array has none."""
         preprocessor = self.model.preprocessor
         found = defaultdict(list)
@@ -103,11 +103,15 @@ class Entrant:
                     found[column.name].append(cells)
         return found
 
+    def has_values(self, evidence: Evidence) -> dict[str, np.ndarray]:
+        """For each column of its table, a mask of the rows of anyone's evidence that have no gap there."""
+        return {name: np.concatenate([part.present for part in parts]) for name, parts in self._cells(evidence).items()}
+
     def sizes(self, evidence: Evidence) -> dict[str, np.ndarray]:
         """The absolute values in each of its columns of numbers, less the gaps."""
         coding = self.model.preprocessor.coding
         names = [column.name for column in coding.columns if column.type == "number"] if coding.kind == "table" else []
-        cells = self.cells(evidence)
+        cells = self._cells(evidence)
         values = {name: np.concatenate([part.numbers() for part in cells[name]]) for name in names}
         return {name: np.abs(numbers[~np.isnan(numbers)]) for name, numbers in values.items()}
 

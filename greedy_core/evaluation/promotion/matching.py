@@ -132,8 +132,7 @@ class Matching:
 
     @cached_property
     def _had_value(self) -> dict[str, np.ndarray]:
-        cells = self.champion.cells(self.champion.evidence)
-        return {name: np.concatenate([part.present for part in parts]) for name, parts in cells.items()}
+        return self.champion.has_values(self.champion.evidence)
 
     def _cells(self, features: np.ndarray) -> np.ndarray:
         """A hash of each cell, as [columns, rows]."""
