@@ -56,7 +56,7 @@ def main():
         started = time.perf_counter()
         import greedy
         from greedy_cli.progress import showing_progress
-        from greedy_tasks.checkpoints import StoredCheckpoints
+        from greedy_tasks.stored.checkpoints import StoredCheckpoints
 
         measure(StoredCheckpoints, "save")
         with showing_progress():

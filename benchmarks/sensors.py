@@ -22,8 +22,8 @@ import yaml
 from greedy_core.datasets.labels import Labels
 from greedy_core.datasets.prepare import Prepared, prepare
 from greedy_core.evaluation.baselines import Predictor, fit_baseline
-from greedy_core.evaluation.compare import compare
-from greedy_core.evaluation.trials import design
+from greedy_core.evaluation.comparison.compare import compare
+from greedy_core.evaluation.comparison.trials import design
 from greedy_core.finetune import fine_tune
 from greedy_core.spec import Spec, apply_overrides, parse_spec
 from greedy_core.stack import Stack, pretrain

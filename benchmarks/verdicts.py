@@ -10,9 +10,9 @@ import torch
 
 from greedy_core.datasets.dataset import Dataset
 from greedy_core.datasets.labels import Labels
-from greedy_core.evaluation.compare import compare
-from greedy_core.evaluation.trials import design
-from greedy_core.evaluation.verdict import Comparison
+from greedy_core.evaluation.comparison.compare import compare
+from greedy_core.evaluation.comparison.trials import design
+from greedy_core.evaluation.comparison.verdict import Comparison
 from greedy_core.features.layout import Layout
 from greedy_core.finetune.backprop import BackpropSettings
 from greedy_core.learners.autoencoder import AutoencoderSettings

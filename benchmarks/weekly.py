@@ -22,7 +22,7 @@ from greedy_core.evaluation.cross_validation import CrossValidation
 from greedy_core.evaluation.effort import Effort
 from greedy_core.evaluation.folds import deal
 from greedy_core.finetune import fine_tune
-from greedy_core.finetune.semi_supervised import SemiSupervisedSettings
+from greedy_core.finetune.semi_supervised.settings import SemiSupervisedSettings
 from greedy_core.learners.autoencoder import AutoencoderSettings
 from greedy_core.model import Model
 from greedy_core.stack import Output, Stack, pretrain

@@ -5,7 +5,7 @@ from typing import Any, Literal, NotRequired, TypedDict, cast
 
 from greedy_flows.runtime import prefect_api
 from greedy_infra.services import open_services
-from greedy_tasks.compare import request_for
+from greedy_tasks.scoring.compare import request_for
 
 from .training import SpecLike, as_parameter, opened
 

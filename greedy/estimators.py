@@ -35,10 +35,10 @@ from greedy_core.learners.autoencoder import GENTLE_START
 from greedy_core.learners.base import LayerSettings
 from greedy_core.model import Model
 from greedy_core.readers.in_memory import as_rows, is_records, is_table
-from greedy_core.readers.lists import spread_lists
 from greedy_core.readers.notes import Notes
 from greedy_core.readers.raw import Raw, find, in_chunks, in_numbered_order, no_column
 from greedy_core.readers.reading import Reading
+from greedy_core.readers.tables.lists import spread_lists
 from greedy_core.spec import parse_spec
 from greedy_core.stack import pretrain
 from greedy_core.training.session import Session

@@ -24,7 +24,7 @@ def models(name: str | None = None) -> list[VersionInfo]:
 
 def promote(model: str) -> ChampionChange:
     """Make this version the champion, whatever its scores. It must open."""
-    from greedy_tasks.registered import load_model
+    from greedy_tasks.versions.registered import load_model
 
     services = open_services()
     registry = services.registry

@@ -158,7 +158,7 @@ def gc(*, dry_run: bool = False, older_than: float = 0) -> Collected:
         raise InputError(f"{older_than} is not an age.\nGive a number of days, 0 or more.")
     services = open_services()
     deployed = partial(_deployed_parameters, services) if services.settings.prefect_api_url else None
-    from greedy_tasks.gc import collect
+    from greedy_tasks.stored.gc import collect
 
     return cast(Collected, collect(services, dry_run, older_than, deployed))
 

@@ -11,12 +11,12 @@ from greedy_core.spec import Spec, apply_overrides, load_spec, parse_spec
 from greedy_flows.runtime import prefect_api
 from greedy_infra.services import Services, open_services
 from greedy_infra.store import Blob
-from greedy_tasks import plan as planning
-from greedy_tasks import samples
-from greedy_tasks.grid import sweep_candidates
-from greedy_tasks.registered import load_model
-from greedy_tasks.resolve import tuning_data
-from greedy_tasks.start import starting_point
+from greedy_tasks.training import plan as planning
+from greedy_tasks.training.grid import sweep_candidates
+from greedy_tasks.training.resolve import tuning_data
+from greedy_tasks.training.start import starting_point
+from greedy_tasks.using import samples
+from greedy_tasks.versions.registered import load_model
 
 from .results import Plan, RunResult, SampleResult, SweepResult
 

@@ -11,9 +11,9 @@ import pandas as pd
 
 from greedy_core.model import Model
 from greedy_infra.services import open_services
-from greedy_tasks.evaluation import evaluate_on
-from greedy_tasks.exporting import export_version
-from greedy_tasks.registered import load_model, outputs
+from greedy_tasks.using.evaluation import evaluate_on
+from greedy_tasks.using.exporting import export_version
+from greedy_tasks.versions.registered import load_model, outputs
 
 from .results import Evaluation, Export
 
@@ -55,7 +55,7 @@ def to_label(
     model: str, data: Any, n: int = 50, output: str | os.PathLike[str] | None = None, *, labels: Any = None
 ) -> pd.DataFrame:
     """The `n` rows most worth labelling: `row`, the position in the data from 0, and then its columns or its file."""
-    from greedy_tasks.labelling import check_place, rows_to_label  # it draws pages, which is slow to import
+    from greedy_tasks.using.labelling import check_place, rows_to_label  # it draws pages, which is slow to import
 
     if output is not None:
         check_place(Path(output), data, labels)

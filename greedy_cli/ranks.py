@@ -23,7 +23,7 @@ def distribute(
     from greedy_infra.services import open_services
 
     services = open_services()
-    from greedy_tasks.ranks import train_on_ranks
+    from greedy_tasks.training.ranks import train_on_ranks
 
     result = train_on_ranks(services, load_spec(spec, overrides or ()), join_timeout)
     if result:  # only the first rank prints

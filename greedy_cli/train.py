@@ -35,7 +35,7 @@ def init(
     from greedy_core.document import apply_overrides, parse_yaml
     from greedy_core.suggest import suggest
     from greedy_infra.services import open_services
-    from greedy_tasks.data import fetching
+    from greedy_tasks.stored.data import fetching
 
     changes = apply_overrides({"data": {}}, overrides or ())
     if list(changes) != ["data"] or not isinstance(changes["data"], dict):

@@ -82,7 +82,7 @@ def to_label(
 ) -> None:
     """Write the rows that are most worth labelling, and for images and clips a page that shows them."""
     from greedy_infra.services import open_services
-    from greedy_tasks.labelling import check_place, rows_to_label
+    from greedy_tasks.using.labelling import check_place, rows_to_label
 
     check_place(output, data, labels)
     services = open_services()
@@ -127,7 +127,7 @@ def _write(model: str, method: str, data: str, output: Path, as_json: bool, **op
     from functools import partial
 
     from greedy_infra.services import open_services
-    from greedy_tasks.registered import load_model, write_outputs
+    from greedy_tasks.versions.registered import load_model, write_outputs
 
     services = open_services()
     version = services.registry.resolve(model)

@@ -11,6 +11,9 @@ _NEW_HOMES = {
     "data.spec": "readers.reading",
     "data.table": "features.table",
     "data.target": "datasets.target",
+    "finetune.embedded": "finetune.shared.on_embedding",
+    "finetune.network": "finetune.shared.network",
+    "finetune.smoother": "finetune.semi_supervised.smoother",
 }
 
 

@@ -13,10 +13,10 @@ from .datasets import harm
 from .errors import InputError
 from .features.layout import Layout
 from .learners.autoencoder import GENTLE_START
-from .readers.cells import BadCell
-from .readers.class_folders import folder_for_testing
 from .readers.files import data_files
+from .readers.labels.class_folders import folder_for_testing
 from .readers.notes import Notes
+from .readers.tables.cells import BadCell
 from .spec import MAX_NAME, parse_spec
 from .survey import Survey, is_long_sequence, picture_of, survey_of, usual_disturbances
 

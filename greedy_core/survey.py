@@ -18,12 +18,12 @@ from .features.disturbances import Disturbances
 from .features.layout import Layout
 from .features.preprocess import Preprocessor
 from .features.schema import looks_like_id, looks_like_text
-from .readers.cells import Cells, label_cells
-from .readers.class_folders import folder_for_testing
 from .readers.files import data_files
+from .readers.labels.class_folders import folder_for_testing
 from .readers.notes import Notes
 from .readers.raw import find
 from .readers.reading import Reading
+from .readers.tables.cells import Cells, label_cells
 
 SAMPLE_ROWS = 2_000
 SHORTEST_WINDOW = 16  # steps

@@ -22,7 +22,7 @@ cd "$GREEDY_HOME"
 if [ "$pool" = gpu ]; then
     # A worker that was given a card must not fall back to the CPU.
     case ${CUDA_VISIBLE_DEVICES:-} in "" | -1) ;; *) export GREEDY_DEVICE="${GREEDY_DEVICE:-cuda}" ;; esac
-    name=$(python -m greedy_tasks.devices)  # this fails if the device can't be used
+    name=$(python -m greedy_tasks.training.devices)  # this fails if the device can't be used
     set -- --name "$name" "$@"
 fi
 

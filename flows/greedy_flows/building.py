@@ -12,12 +12,13 @@ from greedy_core.learners.base import LayerSettings
 from greedy_core.training.session import Epoch
 from greedy_infra.store import Damaged, Store
 from greedy_infra.tracking import Run
-from greedy_tasks import folds, train
-from greedy_tasks.assemble import log_pictures
-from greedy_tasks.jobs import finished, job_for
-from greedy_tasks.outputs import stored_files
-from greedy_tasks.records import FoldsRecord, Job, Json, LayerRecord, StoredRows, Trained, TunedRecord
-from greedy_tasks.start import Start
+from greedy_tasks.scoring import folds
+from greedy_tasks.scoring.assemble import log_pictures
+from greedy_tasks.stored.jobs import finished, job_for
+from greedy_tasks.stored.outputs import stored_files
+from greedy_tasks.stored.records import FoldsRecord, Job, Json, LayerRecord, StoredRows, Trained, TunedRecord
+from greedy_tasks.training import train
+from greedy_tasks.training.start import Start
 
 from .dispatch import Gpu
 

@@ -4,13 +4,13 @@ from typing import Any
 
 from prefect import flow
 
-from greedy_core.evaluation.compare import unsupervised
+from greedy_core.evaluation.comparison.compare import unsupervised
 from greedy_core.spec import parse_spec
 from greedy_core.stack import build_greedily
 from greedy_infra.services import open_services
 from greedy_infra.store import Blob
-from greedy_tasks.compare import compare_methods, request_for
-from greedy_tasks.records import StoredRows
+from greedy_tasks.scoring.compare import compare_methods, request_for
+from greedy_tasks.stored.records import StoredRows
 
 from .building import StoreBuilder
 from .dispatch import workers_if_any

@@ -15,7 +15,7 @@ from prefect.runtime import flow_run
 
 from greedy_infra.retry import ServiceError
 from greedy_infra.services import Services
-from greedy_tasks.devices import announce_device
+from greedy_tasks.training.devices import announce_device
 
 from .liveness import true_run
 from .names import TaskName

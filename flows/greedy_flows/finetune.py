@@ -6,10 +6,10 @@ from prefect import flow
 
 from greedy_core.spec import parse_spec
 from greedy_infra.services import Services, open_services
-from greedy_tasks.records import Json, StoredRows
-from greedy_tasks.registered import load_model
-from greedy_tasks.resolve import tuning_data, without_harm
-from greedy_tasks.weights import adopt
+from greedy_tasks.stored.records import Json, StoredRows
+from greedy_tasks.stored.weights import adopt
+from greedy_tasks.training.resolve import tuning_data, without_harm
+from greedy_tasks.versions.registered import load_model
 
 from .building import Built, StoreBuilder, output_of
 from .dispatch import Gpu, ThisProcess

@@ -89,7 +89,7 @@ def serve(address: Path) -> None:
 
 def _preload() -> None:
     from greedy_infra.settings import load_settings
-    from greedy_tasks.warm import warm_up
+    from greedy_tasks.training.preload import warm_up
 
     load_settings()  # MLflow reads some of our defaults as it is imported
     gc.disable()

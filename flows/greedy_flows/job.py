@@ -9,7 +9,7 @@ from prefect import flow
 
 from greedy_infra.presence import using
 from greedy_infra.services import Services, open_services
-from greedy_tasks.devices import announce_device
+from greedy_tasks.training.devices import announce_device
 
 from .names import TaskName
 from .results import publish, publishing_failure

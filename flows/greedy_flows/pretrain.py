@@ -7,9 +7,9 @@ from prefect import flow
 from greedy_core.spec import parse_spec
 from greedy_core.stack import build_greedily
 from greedy_infra.services import Services, open_services
-from greedy_tasks.plan import remember
-from greedy_tasks.records import Json, StoredRows
-from greedy_tasks.start import starting_point
+from greedy_tasks.stored.records import Json, StoredRows
+from greedy_tasks.training.plan import remember
+from greedy_tasks.training.start import starting_point
 
 from .building import StoreBuilder, output_of
 from .dispatch import Gpu, ThisProcess

@@ -12,7 +12,7 @@ from greedy_infra.prefect_server import local_server
 from greedy_infra.presence import using
 from greedy_infra.retry import ServiceError
 from greedy_infra.services import Services
-from greedy_tasks.warm import warm_up
+from greedy_tasks.training.preload import warm_up
 
 # Each of a run's clients would load the system's certificates, for a server of our own release that speaks no TLS.
 _NEEDLESS_ON_LOOPBACK = {"api.tls_insecure_skip_verify": True, "client.server_version_check_enabled": False}

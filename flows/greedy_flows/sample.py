@@ -6,10 +6,10 @@ from typing import Any
 from prefect import flow
 
 from greedy_infra.services import Services, open_services
-from greedy_tasks.records import Json
-from greedy_tasks.registered import load_model
-from greedy_tasks.samples import Request, Samples, check
-from greedy_tasks.train import draw_samples
+from greedy_tasks.stored.records import Json
+from greedy_tasks.training.train import draw_samples
+from greedy_tasks.using.samples import Request, Samples, check
+from greedy_tasks.versions.registered import load_model
 
 from .dispatch import Gpu, ThisProcess
 from .results import publish

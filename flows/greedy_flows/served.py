@@ -10,8 +10,8 @@ from prefect.states import Completed
 
 from greedy_core.spec import parse_spec
 from greedy_infra.services import Services
-from greedy_tasks.samples import Request
 from greedy_tasks.upload import uploaded_locations
+from greedy_tasks.using.samples import Request
 
 from .dispatch import GpuPool
 from .finetune import finetune_on

@@ -12,14 +12,14 @@ from greedy_infra.fetch import redacted
 from greedy_infra.services import Services
 from greedy_infra.store import Store
 from greedy_infra.tracking import Run
-from greedy_tasks.assemble import assess
-from greedy_tasks.data import open_prepared
-from greedy_tasks.devices import DEVICE_TAG
-from greedy_tasks.folds import has_test_score, own_folds_job
-from greedy_tasks.promotion import judge
-from greedy_tasks.records import Data, Json, LayerRecord, Parts, StoredRows, TunedRecord
-from greedy_tasks.register import register
-from greedy_tasks.scores import score_notes
+from greedy_tasks.scoring.assemble import assess
+from greedy_tasks.scoring.folds import has_test_score, own_folds_job
+from greedy_tasks.scoring.scores import score_notes
+from greedy_tasks.stored.data import open_prepared
+from greedy_tasks.stored.records import Data, Json, LayerRecord, Parts, StoredRows, TunedRecord
+from greedy_tasks.training.devices import DEVICE_TAG
+from greedy_tasks.versions.promotion import judge
+from greedy_tasks.versions.register import register
 
 from .building import Built, StoreBuilder
 from .dispatch import Gpu

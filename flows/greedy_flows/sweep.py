@@ -15,10 +15,10 @@ from greedy_core.learners.base import LayerSettings
 from greedy_core.stack import build_greedily
 from greedy_infra.services import open_services
 from greedy_infra.store import Store
-from greedy_tasks.assemble import validate
-from greedy_tasks.grid import Candidate, sweep_candidates
-from greedy_tasks.jobs import job_for
-from greedy_tasks.records import Json, LayerRecord, Parts, StoredRows, TunedRecord
+from greedy_tasks.scoring.assemble import validate
+from greedy_tasks.stored.jobs import job_for
+from greedy_tasks.stored.records import Json, LayerRecord, Parts, StoredRows, TunedRecord
+from greedy_tasks.training.grid import Candidate, sweep_candidates
 
 from .building import Built, StoreBuilder, output_of
 from .dispatch import workers_if_any

@@ -11,7 +11,7 @@ from greedy_core.model import Model
 from greedy_core.readers.notes import Notes
 from greedy_infra.registry import Version
 from greedy_infra.services import Services
-from greedy_tasks.registered import load_model
+from greedy_tasks.versions.registered import load_model
 
 POLL_SECONDS = 1
 RETRY_SECONDS = 10  # after a failure, which may have come at the end of a long download

@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 
 from ..errors import InputError
-from ..readers.cells import BadCell, Cells
 from ..readers.raw import listed, name_key
-from ..readers.spelling import spell, to_number, value_key
+from ..readers.tables.cells import BadCell, Cells
+from ..readers.tables.spelling import spell, to_number, value_key
 
 _MACHINE_GAPS = {"nan", "NaN", "NaT"}  # as numpy and pandas print them
 _NO_LABEL = re.compile(r"(un|not |no )label(l?ed)?|unassigned|tb[dc]|\?\?+|-(1|9+|100)")

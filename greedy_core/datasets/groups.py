@@ -9,13 +9,13 @@ import pandas as pd
 from ..errors import InputError
 from ..readers.files import partitions
 from ..readers.hashes import id_hashes
-from ..readers.label_files import LabelFile
-from ..readers.label_tables import read_label_table
+from ..readers.labels.label_files import LabelFile
+from ..readers.labels.label_tables import read_label_table
+from ..readers.labels.timed_labels import TimedLabels
 from ..readers.notes import Notes
 from ..readers.raw import find, no_column
-from ..readers.recordings import FILE
+from ..readers.sound.recordings import FILE
 from ..readers.source import Source
-from ..readers.timed_labels import TimedLabels
 from .spec import DataSpec
 
 

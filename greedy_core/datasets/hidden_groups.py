@@ -9,10 +9,10 @@ import re
 import numpy as np
 import pandas as pd
 
-from ..readers.cells import Cells, label_cells
 from ..readers.hashes import row_hashes
 from ..readers.raw import find, name_key
 from ..readers.source import Source
+from ..readers.tables.cells import Cells, label_cells
 from .leaks import roughness
 from .rows import Rows
 from .spec import DataSpec

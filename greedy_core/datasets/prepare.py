@@ -11,11 +11,11 @@ from ..errors import InputError
 from ..features.preprocess import Preprocessor
 from ..features.timeline import Timeline
 from ..features.windows import Cut
-from ..readers.cells import label_cells
-from ..readers.class_folders import folder_for_testing
 from ..readers.files import data_files, locate_in
+from ..readers.labels.class_folders import folder_for_testing
 from ..readers.notes import Notes
 from ..readers.raw import Raw, chunk_rows, find, take
+from ..readers.tables.cells import label_cells
 from ..readers.write import save_raw
 from .dataset import Dataset
 from .groups import read_groups, read_test_groups

@@ -9,12 +9,12 @@ import pandas as pd
 
 from ..errors import InputError
 from ..features.preprocess import Preprocessor
-from ..readers.header import Expected
-from ..readers.labelled import Labelled
-from ..readers.lists import list_lengths
+from ..readers.labels.labelled import Labelled
 from ..readers.notes import Notes
 from ..readers.raw import Raw, take
 from ..readers.source import Source
+from ..readers.tables.header import Expected
+from ..readers.tables.lists import list_lengths
 from .target import Target
 
 Chunk = tuple[Raw, pd.Series | None]  # rows, and any labels

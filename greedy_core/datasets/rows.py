@@ -14,17 +14,17 @@ from ..features.sequence import Sequence as FittedSequence
 from ..features.sequence import type_of_times, with_even_scales, with_shared_scales
 from ..features.table import TableCoding
 from ..features.timeline import Timeline
-from ..readers.cells import Cells, label_cells
-from ..readers.class_folders import FOLDER
 from ..readers.hashes import mix, row_hashes
-from ..readers.header import Expected
-from ..readers.labelled import Labelled
+from ..readers.labels.class_folders import FOLDER
+from ..readers.labels.labelled import Labelled
+from ..readers.labels.timed_labels import are_timed
 from ..readers.raw import Raw, find, no_column, take
 from ..readers.reading import Reading
-from ..readers.recordings import SOUND
+from ..readers.sound.recordings import SOUND
 from ..readers.source import Source
-from ..readers.spelling import to_number
-from ..readers.timed_labels import are_timed
+from ..readers.tables.cells import Cells, label_cells
+from ..readers.tables.header import Expected
+from ..readers.tables.spelling import to_number
 from .doubtful_labels import check_labels
 from .read import checked_for, expected_by
 from .spec import DataSpec, Task

@@ -9,7 +9,7 @@ from ..features.disturbances import Disturbances
 from ..features.schema import ColumnType
 from ..features.sequence import SequenceSpec
 from ..readers.reading import Reading, Text
-from ..readers.recordings import FILE, TIME
+from ..readers.sound.recordings import FILE, TIME
 
 Task = Literal["classification", "regression"]
 FOLDS = 5

@@ -8,11 +8,11 @@ from typing import Self
 import numpy as np
 
 from ..features.preprocess import Preprocessor
-from ..readers.cells import Cells
 from ..readers.hashes import array_hashes, row_hashes
 from ..readers.notes import Notes
 from ..readers.raw import Raw, find, find_all
-from ..readers.recordings import FILE
+from ..readers.sound.recordings import FILE
+from ..readers.tables.cells import Cells
 from .dataset import Dataset
 
 

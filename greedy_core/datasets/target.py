@@ -14,10 +14,10 @@ from ..config import Config
 from ..errors import InputError
 from ..features.schema import infer_type
 from ..readers import limits
-from ..readers.cells import Cells, label_cells
 from ..readers.raw import listed, origin
 from ..readers.reading import Reading
-from ..readers.spelling import EXACT_IN_FLOATS, digits_key, to_number
+from ..readers.tables.cells import Cells, label_cells
+from ..readers.tables.spelling import EXACT_IN_FLOATS, digits_key, to_number
 from .doubtful_labels import means_no_label
 from .labels import Labels
 from .spec import Task

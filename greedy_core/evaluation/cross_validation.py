@@ -20,10 +20,10 @@ from ..stack import Output, pretrain
 from ..training.optimiser import Training
 from ..training.session import Session
 from .baselines import Predictor, fit_baseline
+from .comparison.verdict import METHODS
 from .effort import Effort
 from .intervals import error_rate, root_mean
 from .scored import Scored
-from .verdict import METHODS
 
 VERSION = 1  # raise it when the same folds would give other predictions
 FEWEST_LABELS = 5

@@ -9,14 +9,14 @@ from collections.abc import Sequence
 
 from ..config import Config
 from ..finetune.base import TunerSettings
-from ..finetune.supervision import Supervision
+from ..finetune.shared.supervision import Supervision
 from ..finetune.views import view_count
 from ..learners.base import Layer
 from ..learners.convolution import as_applied
 from ..stack import Stack
 from ..training.optimiser import Training
 from ..training.session import Epoch
-from .compare import unsupervised
+from .comparison.compare import unsupervised
 
 MINUTE = 1e12  # about as many multiplications as one core does in that time
 STEP_OVERHEAD = 1e7  # a step costs about this much, however small its network

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..readers.spelling import LARGEST_NUMBER
+from ..readers.tables.spelling import LARGEST_NUMBER
 
 MOST_ROUNDING = 3e-5  # in standard deviations: how far float32 may move a feature
 _FLOAT = np.finfo(np.float32)

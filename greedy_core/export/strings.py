@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..readers.clock import DAY
 from ..readers.reading import Reading
-from ..readers.spelling import GAPS
+from ..readers.tables.clock import DAY
+from ..readers.tables.spelling import GAPS
 from .graph import Graph, element_type
 from .tracing import Traced, unless
 

@@ -14,9 +14,9 @@ from ..errors import InputError
 from ..features.columns import PERIODS, Category, Clock, Date, Number
 from ..features.table import TableCoding
 from ..features.units import OTHER_UNITS, in_other_units
-from ..readers.cells import Cells
 from ..readers.reading import Reading
-from ..readers.spelling import FLAGS, GAPS, to_number
+from ..readers.tables.cells import Cells
+from ..readers.tables.spelling import FLAGS, GAPS, to_number
 from .graph import STRING, Graph
 from .numbers import gaps_among, interpolated, scale_fits_float32
 from .strings import PLAIN_NUMBER, clock_seconds, date_seconds, looked_up, matches, plain_number, tidied, tidied_forms

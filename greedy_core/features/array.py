@@ -13,12 +13,12 @@ from pydantic import Field
 
 from ..config import Config
 from ..errors import InputError
-from ..readers.cells import Cells
 from ..readers.limits import check_width
 from ..readers.notes import Notes
 from ..readers.raw import Raw, flatten, in_numbered_order, is_numbered, is_sparse
 from ..readers.reading import Reading
-from ..readers.spelling import is_usable
+from ..readers.tables.cells import Cells
+from ..readers.tables.spelling import is_usable
 from .column_order import misplaced_column
 from .layout import Layout
 from .ranges import FEW_LEVELS, Range, without_gaps

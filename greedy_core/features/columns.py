@@ -17,10 +17,10 @@ import pandas as pd
 from pydantic import Field
 
 from ..config import Config
-from ..readers.cells import Cells
-from ..readers.clock import DAY
 from ..readers.notes import Notes
-from ..readers.spelling import EXACT_IN_FLOATS, to_number, value_key
+from ..readers.tables.cells import Cells
+from ..readers.tables.clock import DAY
+from ..readers.tables.spelling import EXACT_IN_FLOATS, to_number, value_key
 from .scale import EXTREME, fit_scale
 from .text import Text
 

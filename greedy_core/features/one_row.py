@@ -13,12 +13,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..readers.cells import is_gap
 from ..readers.in_memory import as_rows
 from ..readers.notes import Notes
 from ..readers.raw import Raw, find
 from ..readers.reading import Reading
-from ..readers.spelling import EXACT_IN_FLOATS, spell, to_number
+from ..readers.tables.cells import is_gap
+from ..readers.tables.spelling import EXACT_IN_FLOATS, spell, to_number
 from .columns import Column
 from .preprocess import Preprocessor
 

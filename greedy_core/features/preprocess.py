@@ -8,16 +8,16 @@ from pydantic import Field
 
 from ..config import Config
 from ..errors import InputError
-from ..readers.audio import Clips, as_frames
-from ..readers.images import as_pixels, one_per_row
 from ..readers.in_memory import as_rows, is_records, is_table, with_same_keys
-from ..readers.lists import list_lengths, spread_lists
 from ..readers.notes import Notes
-from ..readers.pixels import Photos
+from ..readers.photos.image_files import as_pixels, one_per_row
+from ..readers.photos.pixels import Photos
 from ..readers.raw import Raw, find, find_all, flatten, listed, origin, take
 from ..readers.reading import Reading
-from ..readers.recordings import FILE, TIME, as_recordings
-from ..readers.spelling import EXACT_IN_FLOATS
+from ..readers.sound.clips import Clips, as_frames
+from ..readers.sound.recordings import FILE, TIME, as_recordings
+from ..readers.tables.lists import list_lengths, spread_lists
+from ..readers.tables.spelling import EXACT_IN_FLOATS
 from .array import ArrayCoding
 from .layout import Layout
 from .sequence import Sequence

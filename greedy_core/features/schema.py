@@ -6,10 +6,10 @@ from typing import Literal
 import numpy as np
 
 from ..errors import InputError
-from ..readers.cells import Cells
-from ..readers.clock import is_clearly_duration
 from ..readers.raw import listed, name_key
-from ..readers.spelling import digits_key
+from ..readers.tables.cells import Cells
+from ..readers.tables.clock import is_clearly_duration
+from ..readers.tables.spelling import digits_key
 from .columns import MOST_LEVELS, Category, Clock, Column, Date, Number
 from .text import Text, is_wordy
 

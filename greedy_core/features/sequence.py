@@ -10,11 +10,11 @@ from pydantic import Field, model_validator
 
 from ..config import Config, is_unset
 from ..errors import InputError
-from ..readers.cells import Cells
 from ..readers.hashes import id_hashes, mix
 from ..readers.notes import Notes
 from ..readers.raw import find, name_key, no_column, origin
 from ..readers.reading import Reading, Text
+from ..readers.tables.cells import Cells
 from .columns import Number
 from .layout import Layout
 from .scale import CLIP

@@ -11,7 +11,6 @@ import pandas as pd
 from ..config import Config
 from ..errors import InputError
 from ..readers import limits
-from ..readers.cells import Cells
 from ..readers.limits import too_many_columns
 from ..readers.notes import Notes
 from ..readers.raw import (
@@ -27,6 +26,7 @@ from ..readers.raw import (
     origin,
 )
 from ..readers.reading import Reading
+from ..readers.tables.cells import Cells
 from .columns import Column
 from .layout import Layout
 from .ranges import without_gaps

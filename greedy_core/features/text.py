@@ -12,8 +12,8 @@ from typing import Literal, Self
 import numpy as np
 
 from ..config import Config
-from ..readers.cells import Cells
 from ..readers.notes import Notes
+from ..readers.tables.cells import Cells
 from .layout import Layout
 
 SLOT_BYTES = 3

@@ -16,11 +16,11 @@ from .autoencoder import UnrolledSettings
 from .backprop import BackpropSettings
 from .base import Tuned, TunerSettings
 from .dbm import DBMSettings
-from .embedded import OnEmbedding
 from .knn import KNNSettings
 from .linear import LinearSettings
 from .self_training import SelfTrainingSettings
-from .semi_supervised import SemiSupervisedSettings
+from .semi_supervised.settings import SemiSupervisedSettings
+from .shared.on_embedding import OnEmbedding
 from .up_down import UpDownSettings
 
 TunerSpec = Annotated[

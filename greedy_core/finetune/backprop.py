@@ -12,11 +12,11 @@ from ..stack import SAMPLE_ROWS, Stack
 from ..training.chain import Link
 from ..training.session import Session
 from .base import Tuned
-from .choice import ChoosingSettings, affordable_epochs
 from .head import Head
-from .network import Network
 from .perturbation import spread
-from .supervision import Noise, Supervision, fitted_head, split_validation, supervise
+from .shared.frozen_or_tuned import ChoosingSettings, affordable_epochs
+from .shared.network import Network
+from .shared.supervision import Noise, Supervision, fitted_head, split_validation, supervise
 
 __all__ = ["HEAD_ROWS", "BackpropSettings", "Network"]  # pickled estimators look for Network here
 

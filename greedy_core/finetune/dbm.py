@@ -24,7 +24,7 @@ from ..training.kernels import Kernels
 from ..training.session import Session
 from .backprop import BackpropSettings
 from .base import Tuned
-from .joint import JointSettings, JointStep, usable
+from .shared.joint import JointSettings, JointStep, usable
 
 PREDICTOR = "predictor."  # starts the names of its tensors
 

@@ -16,7 +16,7 @@ from ..randomness import Random, derive_seed
 from ..stack import Stack
 from .guesses import class_shares, evened, sharpened
 from .head import USUAL_SHARPNESS, Head, Regression
-from .supervision import REFIT_BELOW, row_weights, squared_error
+from .shared.supervision import REFIT_BELOW, row_weights, squared_error
 from .views import Views, encoded, encoded_views
 
 PENALTIES = (0.03, 0.15, 0.6)

@@ -12,8 +12,8 @@ from ..datasets.labels import Labels
 from ..stack import SAMPLE_ROWS, Stack
 from ..training.session import Session
 from .base import Tuned
-from .network import NetworkSettings
-from .supervision import Supervision, new_head, supervise
+from .shared.network import NetworkSettings
+from .shared.supervision import Supervision, new_head, supervise
 
 
 class LinearSettings(Supervision, NetworkSettings):

@@ -16,7 +16,7 @@ from ..generative.source import lowest_rbms
 from ..stack import Stack
 from ..training.session import Session
 from .base import Tuned
-from .joint import JointSettings, JointStep, usable
+from .shared.joint import JointSettings, JointStep, usable
 
 
 class UpDownSettings(JointSettings):

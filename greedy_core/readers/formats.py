@@ -6,14 +6,14 @@ from pathlib import Path
 
 from ..errors import InputError
 from .array_files import read_idx, read_npy, read_npz
-from .header import Expected
-from .json_lines import read_json_lines
 from .notes import Notes
 from .opening import opened, suffix_of
-from .parquet_files import read_parquet
 from .raw import Raw
-from .table_files import read_text
-from .workbooks import read_workbook
+from .tables.header import Expected
+from .tables.json_lines import read_json_lines
+from .tables.parquet_files import read_parquet
+from .tables.table_files import read_text
+from .tables.workbooks import read_workbook
 
 
 @dataclass(frozen=True)

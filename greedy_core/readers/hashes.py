@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from ..errors import InputError
-from .cells import Cells
 from .raw import Raw, by_key, find, flatten, is_sparse, no_column, origin
 from .reading import Reading
+from .tables.cells import Cells
 
 
 def row_hashes(raw: Raw, reading: Reading, id_column: str | None, left_out: Collection[str]) -> np.ndarray:

@@ -9,19 +9,19 @@ import numpy as np
 import pandas as pd
 
 from ..errors import InputError
-from .audio import Clips, read_clips, survey_clips
 from .files import data_files, partitions
 from .folders import files_under
 from .formats import format_of, read_file
-from .frames import STRINGS, empty_rows
-from .header import Expected
-from .images import image_shape, read_images, survey_photos
-from .lists import spread_lists
 from .notes import Notes
-from .pixels import Photos
+from .photos.image_files import image_shape, read_images, survey_photos
+from .photos.pixels import Photos
 from .raw import Raw, find, is_sparse, listed, name_key
 from .reading import Reading
-from .recordings import Recordings
+from .sound.clips import Clips, read_clips, survey_clips
+from .sound.recordings import Recordings
+from .tables.frames import STRINGS, empty_rows
+from .tables.header import Expected
+from .tables.lists import spread_lists
 
 _KEPT_BYTES = 64 << 20
 

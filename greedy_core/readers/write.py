@@ -18,9 +18,9 @@ from numpy.lib import format as npy
 
 from ..errors import InputError
 from .in_memory import as_rows
-from .lists import number_lists
 from .raw import flatten, is_sparse
-from .spelling import spell
+from .tables.lists import number_lists
+from .tables.spelling import spell
 
 SUFFIXES = (".csv", ".tsv", ".parquet", ".npy")
 _FORMULA = re.compile(r"\s*(?![-+][\d.,]*([eE][-+]?\d+)?$)[-+=@].", re.DOTALL)

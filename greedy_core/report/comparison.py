@@ -3,8 +3,8 @@
 import numpy as np
 from matplotlib.ticker import PercentFormatter
 
+from ..evaluation.comparison.verdict import METHODS, NETWORKS, Comparison
 from ..evaluation.intervals import estimate
-from ..evaluation.verdict import METHODS, NETWORKS, Comparison
 from . import charts
 from .page import Page, Picture, Section, Table
 

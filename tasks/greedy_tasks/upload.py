@@ -13,7 +13,7 @@ from greedy_core.spec import Spec
 from greedy_infra.keys import Folder, StoreKey
 from greedy_infra.store import Store, digest_of, file_digest
 
-from .data import fetching
+from .stored.data import fetching
 
 log = logging.getLogger("greedy")
 

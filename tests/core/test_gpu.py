@@ -11,10 +11,10 @@ from torch.testing import assert_close
 from greedy.estimators import GreedyTransformer
 from greedy_core.datasets import dataset
 from greedy_core.errors import InputError
-from greedy_core.evaluation.joint import pretrain_jointly
+from greedy_core.evaluation.comparison.joint_pretraining import pretrain_jointly
 from greedy_core.features.layout import Layout
 from greedy_core.finetune import TunerSpec, fine_tune
-from greedy_core.finetune.joint import JointSettings
+from greedy_core.finetune.shared.joint import JointSettings
 from greedy_core.generative import likelihood, log_likelihood, sample, sample_by_class, sampling
 from greedy_core.randomness import Random
 from greedy_core.stack import train_layer

@@ -6,8 +6,8 @@ import pytest
 
 from greedy_core.datasets import rows as rows_module
 from greedy_core.errors import InputError
-from greedy_core.readers.clock import duration, time_of_day
 from greedy_core.readers.notes import Notes
+from greedy_core.readers.tables.clock import duration, time_of_day
 from tests.support.tables import people, prepared, trained
 
 RANDOM = np.random.default_rng(0)

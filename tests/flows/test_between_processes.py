@@ -9,15 +9,17 @@ from greedy_flows.names import TaskName
 from greedy_flows.results import error_of, publishing_failure
 from greedy_flows.server import team_server
 from greedy_infra.services import open_services
-from greedy_tasks.train import train_layer
+from greedy_tasks.training.train import train_layer
 
 
 def test_a_task_keeps_the_name_that_queued_runs_know_it_by():
-    assert str(TaskName.of(train_layer)) == "greedy_tasks.train:train_layer"
-    assert TaskName.parse("greedy_tasks.train:train_layer").load() is train_layer
+    assert str(TaskName.of(train_layer)) == "greedy_tasks.training.train:train_layer"
+    assert TaskName.parse("greedy_tasks.training.train:train_layer").load() is train_layer
 
 
-@pytest.mark.parametrize("written", ["json:dumps", "greedy_tasks.train:fit_layer", "greedy_tasks.train", ""])
+@pytest.mark.parametrize(
+    "written", ["json:dumps", "greedy_tasks.training.train:fit_layer", "greedy_tasks.training.train", ""]
+)
 def test_a_name_that_is_no_task_of_ours_is_refused(written):
     with pytest.raises(InputError, match="not one of Greedy's tasks"):
         TaskName.parse(written).load()

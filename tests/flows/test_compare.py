@@ -6,7 +6,7 @@ import yaml
 
 from greedy_core.training.device import choose_device
 from greedy_infra.services import open_services
-from greedy_tasks.devices import device_name
+from greedy_tasks.training.devices import device_name
 from tests.support.tiny import table_spec
 
 

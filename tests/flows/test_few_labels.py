@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 import greedy
-from greedy_tasks.register import OUT_OF_FOLD
+from greedy_tasks.versions.register import OUT_OF_FOLD
 from tests.support.tiny import customers
 from tests.support.weeks import check_ten_weeks, ten_weeks_spec, week, weekly_spec
 

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 import greedy
-from greedy_tasks.registered import SPENT_LABELS
+from greedy_tasks.versions.registered import SPENT_LABELS
 from tests.support.tiny import customers
 
 TABLE = customers(500).assign(batch=lambda table: table.index % 9)

@@ -3,8 +3,8 @@ import pytest
 
 import greedy
 from greedy_infra.services import open_services
-from greedy_tasks.evidence import EVIDENCE_TAG
-from greedy_tasks.registered import SPENT_LABELS
+from greedy_tasks.versions.evidence import EVIDENCE_TAG
+from greedy_tasks.versions.registered import SPENT_LABELS
 from tests.support.tiny import customers, table_spec
 from tests.support.weeks import shuffled, week, weekly_spec
 

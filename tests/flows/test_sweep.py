@@ -3,7 +3,7 @@ import pytest
 import greedy
 from greedy_core.spec import load_spec
 from greedy_infra.services import open_services
-from greedy_tasks.data import hiding, prepare_data, training_rows, validation_rows
+from greedy_tasks.stored.data import hiding, prepare_data, training_rows, validation_rows
 from tests.support.tiny import image_spec, table_spec
 
 pytestmark = pytest.mark.usefixtures("services")

@@ -15,6 +15,10 @@ ESTIMATORS = {
     "up_down": GreedyClassifier(RBMS, finetune={"kind": "up_down", "epochs": 2}),
     "dbm": GreedyClassifier(RBMS, finetune=DBM),
     "knn": GreedyClassifier(RBMS, finetune="knn"),
+    "self_training": GreedyClassifier(RBMS, finetune="self_training"),
+    "guesses": GreedyClassifier(RBMS, finetune={"kind": "linear", "guesses": 9, "disturbances": {"noise": 0.1}}),
+    "tuned_regressor": GreedyRegressor(RBMS, finetune={"kind": "up_down", "epochs": 2}),
+    "smoothed_regressor": GreedyRegressor(RBMS, finetune={"kind": "semi_supervised", "epochs": 2}),
     "regressor": GreedyRegressor(UNSUPERVISED, finetune={"kind": "linear", "epochs": 2}),
 }
 

@@ -20,7 +20,7 @@ from greedy_core.readers.notes import Notes
 from greedy_core.readers.reading import Reading
 from greedy_infra import store
 from greedy_infra.settings import Settings
-from greedy_tasks.records import LayerRecord, TunedRecord
+from greedy_tasks.stored.records import LayerRecord, TunedRecord
 from tests.formats.estimators import ESTIMATORS, answer
 from tests.formats.samples import SAMPLES
 

@@ -19,7 +19,7 @@ import numpy as np
 import pandas as pd
 
 import greedy
-from greedy_tasks.registered import SPENT_LABELS
+from greedy_tasks.versions.registered import SPENT_LABELS
 from tests.formats.estimators import ESTIMATORS, answer, rows_and_labels
 from tests.formats.samples import SAMPLES
 

@@ -18,10 +18,10 @@ from greedy_flows.pools import JOB_DEPLOYMENT, prepare_pools
 from greedy_flows.server import team_server
 from greedy_infra.services import open_services
 from greedy_stack.state import INFRA
-from greedy_tasks.data import prepare_data
-from greedy_tasks.jobs import finished
-from greedy_tasks.records import Job, LayerRecord
-from greedy_tasks.resolve import resolved_layers
+from greedy_tasks.stored.data import prepare_data
+from greedy_tasks.stored.jobs import finished
+from greedy_tasks.stored.records import Job, LayerRecord
+from greedy_tasks.training.resolve import resolved_layers
 from tests.support.permissions import UNPRIVILEGED, read_only
 from tests.support.tiny import table_spec
 
@@ -80,7 +80,9 @@ def test_the_jobs_command_trains_a_layer_without_writing_to_the_image(pod_for, s
     layer = resolved_layers(store, spec, data)[0]
     settings = layer.model_dump(mode="json")
     job = Job(data=data, below=(), settings=settings, seed=0, version=layer.version, uses_labels=False)
-    run_id, pod = pod_for({"task": "greedy_tasks.train:train_layer", "arguments": {"job": job.model_dump(mode="json")}})
+    run_id, pod = pod_for(
+        {"task": "greedy_tasks.training.train:train_layer", "arguments": {"job": job.model_dump(mode="json")}}
+    )
     (container,) = pod["containers"]
 
     # The container's files: a read-only image, with the pod's volume mounted in it.

@@ -9,7 +9,7 @@ import greedy
 from greedy_infra.pyfunc import WEIGHTS
 from greedy_infra.services import open_services
 from greedy_infra.store import digest_of, tree_of
-from greedy_tasks.registered import FILES_TAG
+from greedy_tasks.versions.registered import FILES_TAG
 
 ARCHIVE = Path(__file__).parents[1] / "formats/1.zip"
 

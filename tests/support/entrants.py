@@ -1,13 +1,13 @@
 """Champions and challengers, trained as a run trains them but with no service."""
 
 from greedy_core.datasets.spent import SpentLabels
+from greedy_core.evaluation.comparison.trials import MIN_TEST_ROWS
 from greedy_core.evaluation.cross_validation import CrossValidation
 from greedy_core.evaluation.effort import Effort
 from greedy_core.evaluation.folds import deal
 from greedy_core.evaluation.promotion.entrant import Entrant
 from greedy_core.evaluation.promotion.evidence import Evidence
 from greedy_core.evaluation.promotion.gate import rule
-from greedy_core.evaluation.trials import MIN_TEST_ROWS
 from greedy_core.stack import Output
 from greedy_core.training.session import Session
 from tests.support.tables import trained

@@ -6,7 +6,7 @@ from pathlib import Path
 import greedy
 from greedy_infra.presence import holding_off_runs, using
 from greedy_infra.services import open_services
-from greedy_tasks.evidence import has_evidence
+from greedy_tasks.versions.evidence import has_evidence
 from tests.support.tiny import image_spec
 
 

@@ -6,8 +6,8 @@ from greedy_core.evaluation.effort import Effort
 from greedy_core.spec import parse_spec
 from greedy_infra.settings import Settings
 from greedy_infra.store import Store
-from greedy_tasks.data import hiding, open_prepared, prepare_data, training_rows, validation_rows
-from greedy_tasks.folds import _fold_of
+from greedy_tasks.scoring.folds import _fold_of
+from greedy_tasks.stored.data import hiding, open_prepared, prepare_data, training_rows, validation_rows
 from tests.support.recordings import recordings
 
 

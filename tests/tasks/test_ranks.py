@@ -14,9 +14,9 @@ from torch.testing import assert_close
 from greedy_core.spec import load_spec
 from greedy_core.stack import pretrain
 from greedy_infra.services import open_services
-from greedy_tasks.data import open_prepared, prepare_data
-from greedy_tasks.plan import plan
-from greedy_tasks.weights import load_stack
+from greedy_tasks.stored.data import open_prepared, prepare_data
+from greedy_tasks.stored.weights import load_stack
+from greedy_tasks.training.plan import plan
 from tests.support.toy import prototypes
 
 SPEC = {

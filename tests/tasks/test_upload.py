@@ -6,7 +6,7 @@ from greedy_core.errors import InputError
 from greedy_core.readers.folders import files_under
 from greedy_core.spec import parse_spec
 from greedy_infra.services import open_services
-from greedy_tasks.data import fetching, prepare_data
+from greedy_tasks.stored.data import fetching, prepare_data
 from greedy_tasks.upload import upload_data
 
 FILES = ("week 1/cat/a.csv", "week 1/dog/a.csv", "week 2/cat/b.csv", "week 2/notes.txt", "odd [1].csv")

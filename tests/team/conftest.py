@@ -6,7 +6,7 @@ import pytest
 import greedy
 from greedy_infra.s3 import S3Bucket
 from greedy_infra.services import open_services
-from greedy_tasks.records import Job
+from greedy_tasks.stored.records import Job
 from tests.support.stack import Stack, eventually
 from tests.support.tiny import customers
 

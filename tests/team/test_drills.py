@@ -11,7 +11,7 @@ from pandas.testing import assert_frame_equal
 import greedy
 from greedy_infra.s3 import S3Bucket
 from greedy_infra.services import open_services
-from greedy_tasks.records import LayerRecord
+from greedy_tasks.stored.records import LayerRecord
 from tests.support.stack import eventually
 from tests.support.tiny import customers
 

@@ -17,7 +17,7 @@ from greedy_core.training.device import choose_device
 from greedy_infra.services import open_services
 from greedy_infra.tracking import Run
 from greedy_stack.state import INFRA, State
-from greedy_tasks.devices import device_name
+from greedy_tasks.training.devices import device_name
 from tests.support.stack import eventually
 from tests.support.tiny import customers
 

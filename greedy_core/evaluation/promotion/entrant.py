@@ -16,10 +16,10 @@ from ...datasets.spent import SpentLabels
 from ...datasets.target import Target
 from ...features.columns import Date
 from ...model import Model
-from ...readers.cells import Cells
 from ...readers.hashes import array_hashes
 from ...readers.notes import Notes
 from ...readers.raw import Raw, find_all, take
+from ...readers.tables.cells import Cells
 from ..scored import Scored
 from .evidence import Evidence
 

@@ -8,8 +8,8 @@ from PIL import Image
 
 from greedy_core.datasets.split import spare_groups
 from greedy_core.errors import InputError
-from greedy_core.evaluation.trials import design
-from greedy_core.finetune.supervision import split_validation
+from greedy_core.evaluation.comparison.trials import design
+from greedy_core.finetune.shared.supervision import split_validation
 from tests.support.tables import prepared
 
 

@@ -8,10 +8,10 @@ import torch
 from greedy_core.datasets.read import read_rows
 from greedy_core.errors import InputError
 from greedy_core.evaluation import metrics
-from greedy_core.evaluation.trials import design
+from greedy_core.evaluation.comparison.trials import design
 from greedy_core.features.disturbances import Disturbances
 from greedy_core.features.windows import Cut
-from greedy_core.finetune.supervision import split_validation
+from greedy_core.finetune.shared.supervision import split_validation
 from greedy_core.model import Model
 from greedy_core.randomness import Random
 from greedy_core.report import run_report

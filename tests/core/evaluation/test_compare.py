@@ -5,10 +5,10 @@ import torch
 from benchmarks.verdicts import noise_problem
 from greedy_core.datasets.dataset import Dataset
 from greedy_core.datasets.labels import Labels
-from greedy_core.evaluation.compare import compare, unsupervised
-from greedy_core.evaluation.joint import pretrain_jointly
-from greedy_core.evaluation.trials import design
-from greedy_core.evaluation.verdict import Comparison
+from greedy_core.evaluation.comparison.compare import compare, unsupervised
+from greedy_core.evaluation.comparison.joint_pretraining import pretrain_jointly
+from greedy_core.evaluation.comparison.trials import design
+from greedy_core.evaluation.comparison.verdict import Comparison
 from greedy_core.features.layout import Layout
 from greedy_core.finetune.backprop import BackpropSettings
 from greedy_core.finetune.knn import KNNSettings

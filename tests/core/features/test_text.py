@@ -5,9 +5,9 @@ import pytest
 
 from greedy_core.features.schema import looks_like_text
 from greedy_core.features.text import pack, texts_of, unpack
-from greedy_core.readers.cells import Cells
 from greedy_core.readers.notes import Notes
 from greedy_core.readers.reading import Reading
+from greedy_core.readers.tables.cells import Cells
 from tests.support.tables import prepared
 from tests.support.texts import messages
 

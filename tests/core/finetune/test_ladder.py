@@ -10,8 +10,8 @@ from greedy_core.datasets.labels import Labels
 from greedy_core.errors import InputError
 from greedy_core.features.layout import Layout
 from greedy_core.finetune import fine_tune
-from greedy_core.finetune.ladder import Ladder
-from greedy_core.finetune.supervision import new_head
+from greedy_core.finetune.semi_supervised.ladder import Ladder
+from greedy_core.finetune.shared.supervision import new_head
 from greedy_core.randomness import Random
 from greedy_core.stack import untrained
 from greedy_core.training.chain import Chain

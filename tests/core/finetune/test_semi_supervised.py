@@ -9,11 +9,12 @@ from torch.testing import assert_close
 from greedy_core.datasets.dataset import Dataset
 from greedy_core.datasets.labels import Labels
 from greedy_core.features.layout import Layout
-from greedy_core.finetune import fine_tune, semi_supervised
-from greedy_core.finetune.consistency import ConsistencyStep, Teaching
+from greedy_core.finetune import fine_tune
 from greedy_core.finetune.guesses import is_fair_sample
 from greedy_core.finetune.perturbation import AdversarialMask, ColumnSwap
-from greedy_core.finetune.supervision import new_head
+from greedy_core.finetune.semi_supervised import settings as semi_supervised
+from greedy_core.finetune.semi_supervised.step import ConsistencyStep, Teaching
+from greedy_core.finetune.shared.supervision import new_head
 from greedy_core.randomness import Random
 from greedy_core.stack import untrained
 from greedy_core.training.chain import Chain

@@ -7,7 +7,7 @@ from greedy_core.datasets.dataset import Dataset
 from greedy_core.datasets.labels import Labels
 from greedy_core.features.layout import Layout
 from greedy_core.finetune import fine_tune
-from greedy_core.finetune.smoother import PENALTIES, Smoother, ridge
+from greedy_core.finetune.semi_supervised.smoother import PENALTIES, Smoother, ridge
 from greedy_core.randomness import Random
 from greedy_core.stack import untrained
 from tests.support.toy import layer_settings, tuner_settings

@@ -10,7 +10,7 @@ from greedy_core.datasets.labels import Labels
 from greedy_core.datasets.split import draw_labels
 from greedy_core.features.layout import Layout
 from greedy_core.finetune import fine_tune
-from greedy_core.finetune.trust import PENALTY, Fallback, neighbours_error, trust_from
+from greedy_core.finetune.semi_supervised.label_spreading import PENALTY, Fallback, neighbours_error, trust_from
 from greedy_core.randomness import Random
 from greedy_core.stack import untrained
 from greedy_core.training.session import Session

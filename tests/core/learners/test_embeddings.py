@@ -7,8 +7,8 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from torch.testing import assert_close
 
 from greedy_core.errors import InputError
-from greedy_core.evaluation.compare import compare
-from greedy_core.evaluation.trials import design
+from greedy_core.evaluation.comparison.compare import compare
+from greedy_core.evaluation.comparison.trials import design
 from greedy_core.learners import ngrams
 from greedy_core.model import Model
 from greedy_core.readers.notes import Notes

@@ -11,9 +11,9 @@ import torch
 from greedy_core.errors import InputError
 from greedy_core.features.disturbances import Disturbances
 from greedy_core.randomness import Random
-from greedy_core.readers.audio import whole_frames
-from greedy_core.readers.mel import SILENCE, log_mel, with_length
 from greedy_core.readers.notes import Notes
+from greedy_core.readers.sound.clips import whole_frames
+from greedy_core.readers.sound.mel import SILENCE, log_mel, with_length
 from tests.support.tables import features_of, prepared
 
 

@@ -13,9 +13,9 @@ import pytest
 from greedy_core.datasets.read import read_rows
 from greedy_core.errors import InputError
 from greedy_core.readers import raw
-from greedy_core.readers.header import Expected
 from greedy_core.readers.reading import Reading
 from greedy_core.readers.source import Source
+from greedy_core.readers.tables.header import Expected
 from greedy_core.readers.write import save_raw
 from tests.support.tables import features_of, people, prepared
 from tests.support.workbooks import save_workbook, sheet

@@ -10,9 +10,9 @@ import pytest
 from PIL import Image, ImageOps
 
 from greedy_core.errors import InputError
-from greedy_core.readers.header import Expected
 from greedy_core.readers.reading import Reading
 from greedy_core.readers.source import Source
+from greedy_core.readers.tables.header import Expected
 from tests.support.tables import features_of, prepared
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (6, 8, 8), np.uint8)

@@ -14,9 +14,9 @@ from numpy.lib import format as npy
 
 from greedy_core.errors import InputError
 from greedy_core.readers import limits
-from greedy_core.readers.header import Expected
 from greedy_core.readers.reading import Reading
 from greedy_core.readers.source import Source
+from greedy_core.readers.tables.header import Expected
 from tests.support.workbooks import cell, save_workbook, sheet
 
 

@@ -8,10 +8,11 @@ import pandas as pd
 import pytest
 
 from greedy_core.errors import InputError
-from greedy_core.readers import limits, text_rows
-from greedy_core.readers.header import Expected
+from greedy_core.readers import limits
 from greedy_core.readers.reading import Reading
 from greedy_core.readers.source import Source
+from greedy_core.readers.tables import text_rows
+from greedy_core.readers.tables.header import Expected
 
 NAMES = ["id", "text", "label"]
 PIECES = ["word", "é", " ", ",", ", ", "\t", ";", '"', '""', "\\", "\n", "\r\n", "\u2028"]

@@ -9,9 +9,9 @@ import pytest
 import soundfile
 
 from greedy_core.errors import InputError
-from greedy_core.readers import sound_files
-from greedy_core.readers.audio import survey_clips
-from greedy_core.readers.sound_files import decode
+from greedy_core.readers.sound import sound_files
+from greedy_core.readers.sound.clips import survey_clips
+from greedy_core.readers.sound.sound_files import decode
 
 RATE = 16_000
 # Loud noise and then a quiet tone, so that a variable-rate file's first frames are its largest.

@@ -10,7 +10,7 @@ import soundfile
 from greedy_core.datasets.read import read_rows
 from greedy_core.errors import InputError
 from greedy_core.evaluation import metrics
-from greedy_core.readers.mel import log_mel
+from greedy_core.readers.sound.mel import log_mel
 from tests.support.tables import prepared, trained
 
 ROWS = [["0.wav", 0, 0.07, "low"], ["0.wav", 0.07, 0.3, "high"], ["1.wav", 0.1, 0.2, "high"]]

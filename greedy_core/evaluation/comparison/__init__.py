@@ -1,0 +1,1 @@
+"""`greedy compare`: whether pretraining helps. `compare.py` has the steps in their order."""

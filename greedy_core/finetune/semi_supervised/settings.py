@@ -1,0 +1,213 @@
+"""Backpropagation that keeps learning from the unlabelled rows."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import ClassVar, Literal
+
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from ...config import is_unset
+from ...datasets.dataset import Dataset
+from ...datasets.labels import Labels
+from ...errors import InputError
+from ...features.layout import Layout
+from ...learners.base import LayerSettings
+from ...randomness import Random, derive_seed
+from ...stack import SAMPLE_ROWS, Stack
+from ...training.chain import Chain, Link
+from ...training.loop import train
+from ...training.optimiser import Training
+from ...training.session import Session
+from ..backprop import HEAD_ROWS
+from ..base import Tuned
+from ..guesses import is_fair_sample
+from ..perturbation import AdversarialMask, ColumnSwap, Unperturbed, spread
+from ..shared.frozen_or_tuned import ChoosingSettings, affordable_epochs
+from ..shared.supervision import fitted_head
+from ..warps import FEWEST_ROWS, MOST_COLUMNS, Warps
+from .label_spreading import LEAST_TRUST, Fallback, neighbours_error, seem_harmless, trust_from
+from .ladder import Ladder
+from .smoother import SmoothedNetwork, Smoother
+from .step import ConsistencyStep, Teaching
+
+REPLAYED_CELLS = 16_000_000  # labelled rows are kept at hand up to this size; the rest are met once an epoch
+MOST_STEPS = 6000  # unless `epochs` is given
+BLEND = 0.2  # the share of two other rows' difference that is added to a row
+GRAPH_ROWS = 8000  # unlabelled rows among which neighbours are sought
+LEAST_MASKED = 1 / 3  # the share of the noise_level that stays where there is no trust
+TAPER_FROM = 100  # labels
+LEAST_NOISE = 0.4  # as a share of the usual; it is reached at ten times as many labels
+UNUSED_WARP = (
+    "fine-tune: `warp` was not used. It needs classes, dense layers that are not frozen, no `disturbances`, at least "
+    f"{FEWEST_ROWS} rows, and at most {MOST_COLUMNS:,} columns of intensities. Neighbouring columns must move "
+    "together, closely enough for a warp of that size."
+)
+
+
+class SemiSupervisedSettings(Training, ChoosingSettings):
+    version: ClassVar[int] = 6
+
+    kind: Literal["semi_supervised"]
+    batch_size: int = Field(200, ge=1, le=65_536)
+    noise_level: float | None = Field(None, ge=0, lt=1)  # the share of columns swapped, or of pixels masked
+    adversarial: float = Field(0.17, ge=0, le=10)  # for pixels: the step, as a share of a row's distance from the mean
+    dropout: float | None = Field(None, ge=0, lt=1)
+    consistency: float = Field(1, ge=0, le=1000)  # the weight of the unlabelled rows
+    trust: float | None = Field(None, ge=0, le=1, exclude_if=is_unset)  # for pixels' classes; default: measured
+    # For pixels' classes: how far a row is warped, as a share of the distance to its nearest row. Default: 1 or none.
+    warp: float | None = Field(None, ge=0, le=2, exclude_if=is_unset)
+    denoising: float = Field(0, ge=0, le=1000, exclude_if=lambda weight: not weight)  # the Ladder costs' weight
+    align_classes: bool = True  # nudge the guesses towards the labels' class shares, if they are a fair sample
+    smoother: bool = True  # for tables: average the network with kernel ridge regression on the features
+    # For a table's classes: less noise as labels grow. It is left out when false, where it would change stored keys.
+    taper: bool = Field(False, exclude_if=lambda taper: not taper)
+
+    def adapt(self, layers: Sequence[LayerSettings]) -> list[LayerSettings]:
+        if self.denoising and any(layer.patch for layer in layers):
+            raise InputError("finetune: `denoising` needs dense layers. Remove it, or each layer's `patch`.")
+        return list(layers)
+
+    def fit(self, stack: Stack, data: Dataset, labels: Labels | None, *, seed: int, session: Session) -> Tuned:
+        assert labels is not None
+        if self.starts_frozen(stack):
+            if self.warp:
+                session.warnings.append(UNUSED_WARP)
+            return self.choose(stack, data, labels, seed=seed, session=session)
+        self.note_unused_guesses(session)
+        kept = _replayed_rows(data, labels, seed)
+        first = data.take(kept[:HEAD_ROWS])
+        first_labels = labels.subset(kept[:HEAD_ROWS])
+        head = fitted_head(stack.encode(first), first_labels)
+        weights = self.tune(stack, head, data, labels, stage="fine-tune", seed=seed, session=session)
+        if self.smoother and _is_tabular(data.layout):
+            sample = data.sample(SAMPLE_ROWS)
+            smoother = Smoother.fit(first, first_labels, sample, data.layout, Random(derive_seed(seed, "landmarks")))
+            seen = len(first) / len(labels.known)  # it fades as the labels outgrow it
+            weights |= replace(smoother, share=smoother.share * seen).tensors()
+        return self.restore(stack, labels.classes, weights)
+
+    def tune(
+        self, stack: Stack, head: Link, data: Dataset, labels: Labels, *, stage: str, seed: int, session: Session
+    ) -> dict[str, Tensor]:
+        kept = _replayed_rows(data, labels, seed)
+        features = data.take(kept)
+        trust = 1.0
+        fallback = None
+        warps = None
+        sample = data.sample(SAMPLE_ROWS)
+        if labels.classes and not stack.shaped and not _is_tabular(data.layout):
+            first = features[:HEAD_ROWS]
+            first_labels = labels.subset(kept[:HEAD_ROWS])
+            trust, fallback = self._trust_in(data, first, first_labels, session)
+            warps = self._warps_for(sample, first, first_labels, seed, session)
+        if self.warp and not warps and not self.starts_frozen(stack):
+            session.warnings.append(UNUSED_WARP)
+        settings = self._sized_for(stack, data, labels, trust, warped=bool(warps))
+        chain = Chain([*stack.layers, head], settings, data.rows, session.device)
+        teaching = Teaching(
+            Unperturbed(),
+            disturb=self.disturber(stack, data.layout),
+            dropout=settings.dropout or 0,
+            consistency=self.consistency,
+            align_classes=self.align_classes and is_fair_sample(features, sample),
+        )
+        if not stack.shaped and _is_tabular(data.layout):
+            teaching = replace(teaching, perturb=ColumnSwap(data.layout, settings.noise_level or 0, chain.kernels))
+        elif not stack.shaped:
+            masked = (settings.noise_level or 0) * max(trust, LEAST_MASKED)
+            radius = trust * self.adversarial * spread(sample)
+            teaching = replace(teaching, perturb=AdversarialMask(masked, radius, trust * BLEND, chain.kernels))
+        if warps:
+            teaching = replace(teaching, disturb=warps.to(session.device).apply)
+        if fallback and trust < 1:
+            seen = len(fallback.rows) / len(labels.known)  # it fades as the labels outgrow it
+            teaching = replace(teaching, fallback=fallback.to(session.device), fallback_share=(1 - trust) * seen)
+        if self.denoising:
+            ladder = Ladder(chain, stack.layers, head, sample, settings)
+            teaching = replace(teaching, ladder=ladder, denoising=self.denoising)
+        step = ConsistencyStep(chain, teaching, labels, kept, features)
+        epochs = settings.epochs
+        train(step, data, stage=stage, epochs=epochs, batch_size=settings.batch_size, seed=seed, session=session)
+        return chain.trained()
+
+    def restore(self, stack: Stack, classes: int | None, tensors: dict[str, Tensor]) -> Tuned:
+        return SmoothedNetwork(self, stack, classes, tensors)
+
+    def _sized_for(
+        self, stack: Stack, data: Dataset, labels: Labels, trust: float, *, warped: bool
+    ) -> "SemiSupervisedSettings":
+        """Trusted pixels gain from long training. A table soon starts to confirm its own mistakes."""
+        if stack.shaped:
+            epochs = min(self._epochs_for(2000, data.rows), affordable_epochs(stack, data.rows))
+            return self.with_defaults(epochs=epochs, learning_rate=0.005 if self.optimizer == "sgd" else 0.001)
+        table = _is_tabular(data.layout)
+        least_steps = 500 if table else round(MOST_STEPS * max(trust, LEAST_TRUST))
+        steps = max(least_steps, min(MOST_STEPS, len(labels.known)))
+        adam_rate = 0.002 if table else 0.004
+        if not labels.classes:
+            # A class can be told from a damaged row, but the best guess at a value shrinks towards the mean.
+            noise_level = 0.05
+            dropout = 0.1
+        elif table:
+            strength = _tapered(len(labels.known)) if self.taper else 1
+            noise_level = 0.2 * strength
+            dropout = 0.4 * strength
+        else:
+            noise_level = 0.1 if warped else 0.3
+            dropout = 0
+        wide = all(layer.settings.units >= 32 for layer in stack.layers)
+        return self.with_defaults(
+            epochs=self._epochs_for(steps, data.rows),
+            learning_rate=0.02 if self.optimizer == "sgd" else adam_rate,
+            noise_level=noise_level,
+            dropout=dropout * wide,
+        )
+
+    def _epochs_for(self, steps: int, rows: int) -> int:
+        batches = math.ceil(rows / self.batch_size)
+        return min(200, math.ceil(steps / batches))
+
+    def _trust_in(self, data: Dataset, features: Tensor, given: Labels, session: Session) -> tuple[float, Fallback]:
+        """Find from these labelled rows how far the others can be trusted, and what guesses in their place."""
+        fallback = Fallback.fit(features, given)
+        if self.trust is not None:
+            return self.trust, fallback
+        others = data.sample(min(GRAPH_ROWS, max(1, REPLAYED_CELLS // data.layout.width)))
+        error = neighbours_error(features, given, others)
+        trust = trust_from(error, fallback.error, given)
+        session.warnings.append(
+            f"fine-tune: `trust` in the unlabelled rows is {trust:.2f}. Labels that spread among neighbouring rows "
+            f"gave an error of {error:.1%}, and the labels alone {fallback.error:.1%}."
+        )
+        return trust, fallback
+
+    def _warps_for(self, sample: Tensor, features: Tensor, given: Labels, seed: int, session: Session) -> Warps | None:
+        """Learn warps from the `sample`. Unless they were asked for, drop them if the labels show harm."""
+        if self.disturbances is not None:
+            return None
+        random = Random(derive_seed(seed, "warps"))
+        if self.warp is not None:
+            return Warps.learn(sample, self.warp, random)
+        warps = Warps.learn(sample, 1, random)
+        return warps if warps and seem_harmless(warps, features, given, random, session.warnings) else None
+
+
+def _tapered(labels: int) -> float:
+    """The share of the usual noise that suits that many labels. What steadies 50 labels would blur 1,000."""
+    return max(LEAST_NOISE, min(1, (TAPER_FROM / labels) ** 0.4))
+
+
+def _replayed_rows(data: Dataset, labels: Labels, seed: int) -> Tensor:
+    """Choose the labelled rows that are kept at hand, in a random order."""
+    shuffler = torch.Generator().manual_seed(derive_seed(seed, "replay"))
+    order = torch.randperm(len(labels.known), generator=shuffler)
+    most = max(1, REPLAYED_CELLS // data.layout.width)
+    return labels.known[order[:most]]
+
+
+def _is_tabular(layout: Layout) -> bool:
+    """Whether each column says something of its own, unlike pixels and other arrays of intensities."""
+    return bool(layout.sources) or not (layout.grid or layout.bernoulli)

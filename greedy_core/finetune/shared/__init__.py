@@ -1,0 +1,1 @@
+"""What several fine-tuners have in common."""

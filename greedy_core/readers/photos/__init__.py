@@ -1,0 +1,1 @@
+"""Photos, from image files or from pixels in memory."""

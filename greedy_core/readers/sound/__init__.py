@@ -1,0 +1,1 @@
+"""Sound, as whole clips or frame by frame."""

@@ -1,0 +1,1 @@
+"""Tables: their files, their headers and their cells."""

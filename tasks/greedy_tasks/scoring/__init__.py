@@ -1,0 +1,1 @@
+"""Scoring a model that has just been trained, and writing its report."""

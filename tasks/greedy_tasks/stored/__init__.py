@@ -1,0 +1,1 @@
+"""What the store holds, and how each thing is made only once."""

@@ -1,0 +1,1 @@
+"""Training layers and fine-tuning, and planning that work."""

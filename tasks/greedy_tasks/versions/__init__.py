@@ -1,0 +1,1 @@
+"""Registering a model, opening a version, and deciding on the champion."""
