@@ -19,9 +19,9 @@ from tables import Table, kept_or_temporary
 from torch import Tensor
 
 from greedy_core.datasets.dataset import Dataset
-from greedy_core.datasets.labels import Labels
+from greedy_core.task.labels import Labels
 from greedy_core.evaluation.labelling import choose, importance, narrowed
-from greedy_core.features.disturbances import Disturbances
+from greedy_core.disturbances.settings import Disturbances
 from greedy_core.features.layout import Layout
 from greedy_core.finetune import fine_tune
 from greedy_core.finetune.base import Tuned, TunerSettings

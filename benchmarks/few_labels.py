@@ -15,7 +15,7 @@ from tempfile import TemporaryDirectory
 import torch
 
 from greedy_core.datasets.dataset import Dataset
-from greedy_core.datasets.labels import Labels
+from greedy_core.task.labels import Labels
 from greedy_core.datasets.prepare import prepare
 from greedy_core.datasets.split import draw_labels
 from greedy_core.features.layout import Layout

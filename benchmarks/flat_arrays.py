@@ -14,7 +14,7 @@ import torch
 import yaml
 from sklearn.ensemble import RandomForestClassifier
 
-from greedy_core.datasets.labels import Labels
+from greedy_core.task.labels import Labels
 from greedy_core.datasets.prepare import prepare
 from greedy_core.datasets.split import draw_labels
 from greedy_core.finetune import fine_tune

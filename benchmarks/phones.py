@@ -15,7 +15,7 @@ import pandas as pd
 import torch
 import yaml
 
-from greedy_core.datasets.labels import Labels
+from greedy_core.task.labels import Labels
 from greedy_core.datasets.prepare import Prepared, prepare
 from greedy_core.evaluation.metrics import test_metrics
 from greedy_core.finetune import fine_tune

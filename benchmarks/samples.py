@@ -22,7 +22,7 @@ from greedy_cli.progress import showing_progress
 from greedy_core import generative
 from greedy_core.model import Model
 from greedy_core.readers.array_files import read_idx
-from greedy_core.report.images import image_grid
+from greedy_core.drawing.images import image_grid
 
 CONFIDENT = 0.8
 

@@ -19,7 +19,7 @@ import pandas as pd
 import torch
 import yaml
 
-from greedy_core.datasets.labels import Labels
+from greedy_core.task.labels import Labels
 from greedy_core.datasets.prepare import Prepared, prepare
 from greedy_core.evaluation.baselines import Predictor, fit_baseline
 from greedy_core.evaluation.comparison.compare import compare

@@ -13,7 +13,7 @@ import torch
 from speed import hardware, read_idx
 
 from greedy_core.datasets.dataset import Dataset
-from greedy_core.datasets.labels import Labels
+from greedy_core.task.labels import Labels
 from greedy_core.features.layout import Layout
 from greedy_core.finetune import fine_tune
 from greedy_core.finetune.backprop import BackpropSettings

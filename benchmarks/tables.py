@@ -20,7 +20,7 @@ import pandas as pd
 import torch
 from few_labels import error
 
-from greedy_core.datasets.labels import Labels
+from greedy_core.task.labels import Labels
 from greedy_core.datasets.prepare import Prepared, prepare
 from greedy_core.datasets.split import draw_labels
 from greedy_core.evaluation.baselines import Predictor, fit_baseline

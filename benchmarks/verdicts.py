@@ -9,7 +9,7 @@ from collections import Counter
 import torch
 
 from greedy_core.datasets.dataset import Dataset
-from greedy_core.datasets.labels import Labels
+from greedy_core.task.labels import Labels
 from greedy_core.evaluation.comparison.compare import compare
 from greedy_core.evaluation.comparison.trials import design
 from greedy_core.evaluation.comparison.verdict import Comparison

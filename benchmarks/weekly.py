@@ -15,12 +15,12 @@ import pandas as pd
 import torch
 
 from greedy_core.answers.coverage import Calibration
-from greedy_core.datasets.labels import Labels
+from greedy_core.task.labels import Labels
 from greedy_core.datasets.prepare import Prepared, prepare
 from greedy_core.datasets.spec import DataSpec
 from greedy_core.evaluation.cross_validation import CrossValidation
 from greedy_core.evaluation.effort import Effort
-from greedy_core.evaluation.folds import deal
+from greedy_core.datasets.folds import deal
 from greedy_core.finetune import fine_tune
 from greedy_core.finetune.semi_supervised.settings import SemiSupervisedSettings
 from greedy_core.learners.autoencoder import AutoencoderSettings

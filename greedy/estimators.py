@@ -23,16 +23,12 @@ from sklearn.utils.validation import assert_all_finite, check_is_fitted, validat
 
 from greedy_core.datasets.dataset import Dataset
 from greedy_core.datasets.doubtful_labels import lone_negative
-from greedy_core.datasets.labels import Labels
-from greedy_core.datasets.target import Target
 from greedy_core.errors import InputError
 from greedy_core.features.array import ArrayCoding
 from greedy_core.features.preprocess import Preprocessor
 from greedy_core.features.schema import ColumnType
 from greedy_core.features.table import TableCoding
 from greedy_core.finetune import fine_tune
-from greedy_core.learners.autoencoder import GENTLE_START
-from greedy_core.learners.base import LayerSettings
 from greedy_core.model import Model
 from greedy_core.readers.in_memory import as_rows, is_records, is_table
 from greedy_core.readers.notes import Notes
@@ -41,6 +37,10 @@ from greedy_core.readers.reading import Reading
 from greedy_core.readers.tables.lists import spread_lists
 from greedy_core.spec import parse_spec
 from greedy_core.stack import pretrain
+from greedy_core.task import numbered
+from greedy_core.task.base import Task
+from greedy_core.task.labels import Labels
+from greedy_core.task.regression import Regression
 from greedy_core.training.session import Session
 
 Layers = Sequence[int | Mapping[str, Any]]
@@ -63,9 +63,7 @@ class _Greedy(BaseEstimator):
         tags.input_tags.sparse = True
         return tags
 
-    def _fit(
-        self, raw: Raw, finetune: Tuner | None, labels: Labels | None = None, target: Target | None = None
-    ) -> Self:
+    def _fit(self, raw: Raw, finetune: Tuner | None, labels: Labels | None = None) -> Self:
         spec = parse_spec(
             {
                 "name": "estimator",
@@ -90,23 +88,14 @@ class _Greedy(BaseEstimator):
         if spec.finetune:
             spec.finetune.check(labels)
         layers = spec.resolved_layers(data.layout, data.rows, 0 if labels is None else len(labels.known))
-        layers = self._started_gently(layers)
         stack = pretrain(layers, data, seed=spec.seed, labels=labels, session=session)
         tuned = None
         if spec.finetune:
             tuned = fine_tune(spec.finetune, stack, data, labels, seed=spec.seed, session=session)
-        self.model_ = Model(preprocessor, stack, tuned, target)
+        self.model_ = Model(preprocessor, stack, tuned, labels.task if labels else None)
         for warning in session.warnings:
             warnings.warn(warning, stacklevel=3)
         return self
-
-    def _started_gently(self, layers: Sequence[LayerSettings]) -> list[LayerSettings]:
-        """Keep alive the units of each layer that was given as a number and sits on unbounded features."""
-        started = list(layers)
-        for index in range(1, len(layers)):
-            if not isinstance(self.layers[index], Mapping) and not layers[index - 1].bounded:
-                started[index] = layers[index].model_copy(update=GENTLE_START)
-        return started
 
     def _rows(self, X: Any, *, fitting: bool = False) -> Raw:
         """A DataFrame stays one, since its columns have names and types of their own."""
@@ -213,8 +202,7 @@ class GreedyClassifier(ClassifierMixin, _Greedy):
         self.classes_, indices = np.unique(y, return_inverse=True)
         if len(self.classes_) < 2:
             raise ValueError("y holds one class, which leaves nothing to learn. Label rows of another.")
-        target = Target(task="classification", classes=tuple(range(len(self.classes_))))
-        return self._fit(raw, self.finetune, _spread(indices, known, len(self.classes_)), target)
+        return self._fit(raw, self.finetune, _spread(indices, known, numbered(len(self.classes_))))
 
     def predict_proba(self, X: Any) -> np.ndarray:
         return self._apply("predict", X).drop(columns="prediction").to_numpy(copy=True)
@@ -256,8 +244,8 @@ class GreedyRegressor(RegressorMixin, _Greedy):
         y = y.astype(np.float64)
         if self.missing_label is None:
             _refuse_lone_negative(y, allowed=1)  # among measurements, a single −1 is just the lowest
-        target = Target(task="regression", mean=y.mean(), scale=y.std() or 1)
-        return self._fit(raw, self.finetune, _spread((y - target.mean) / target.scale, known, 0), target)
+        target = Regression(mean=y.mean(), scale=y.std() or 1)
+        return self._fit(raw, self.finetune, _spread((y - target.mean) / target.scale, known, target))
 
     def predict(self, X: Any) -> np.ndarray:
         return self._apply("predict", X)["prediction"].to_numpy(copy=True)
@@ -316,7 +304,7 @@ def _labelled(estimator: BaseEstimator, X: Any, y: Any, missing: object = None) 
     return given, known
 
 
-def _spread(values: np.ndarray, known: np.ndarray, classes: int) -> Labels:
+def _spread(values: np.ndarray, known: np.ndarray, task: Task) -> Labels:
     every = np.full(len(known), np.nan, np.float32)
     every[known] = values
-    return Labels(torch.from_numpy(every), classes)
+    return Labels(torch.from_numpy(every), task)

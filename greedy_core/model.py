@@ -14,10 +14,9 @@ import torch
 from torch import Tensor
 
 from .answers.coverage import Calibration
-from .answers.reasons import log_odds, reasons
+from .answers.reasons import reasons
 from .config import Config
 from .datasets.dataset import CHUNK_ROWS
-from .datasets.target import Target
 from .errors import InputError
 from .features.one_row import features_of_row, without_features
 from .features.preprocess import Preprocessor
@@ -30,6 +29,8 @@ from .moved import answer_to_old_paths
 from .readers.notes import Notes
 from .readers.raw import Raw, frame_of
 from .stack import Stack
+from .task import StoredTask
+from .task.base import Task
 
 FORMAT = 1
 log = logging.getLogger("greedy")
@@ -41,9 +42,9 @@ class _Description(Config):
     format: int
     layers: int
     preprocessor: Preprocessor
-    target: Target | None
+    target: StoredTask | None
     finetune: TunerSpec | None
-    classes: int | None
+    classes: int | None  # None if it doesn't predict
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +57,7 @@ class Model:
     preprocessor: Preprocessor
     stack: Stack
     tuned: Tuned | None = None
-    target: Target | None = None
+    target: Task | None = None
     calibration: Calibration | None = None
 
     @property
@@ -99,15 +100,11 @@ class Model:
                 self.preprocessor.check_units(self.preprocessor.rows(given))  # an ordinary single row is spared this
         smooth = self.preprocessor.sequence.smooth if self.preprocessor.sequence else 0
         outputs = _in_parts(self.tuned.predict, features, smooth)
-        answers: dict[Any, Any] = self.target.columns(outputs)
-        chosen = outputs.argmax(axis=1)
-        if threshold is not None:
-            chosen = _by_threshold(outputs, threshold, self.target)
-            answers["prediction"] = self.target.names_of(chosen)
+        answers: dict[Any, Any] = self.target.answers(outputs, threshold)
         if coverage is not None:
-            answers.update(self.calibrated().columns(outputs, self.target, coverage).items())
+            answers |= self.target.within(self.target.in_units(outputs), self.calibrated().allowed_miss(coverage))
         if explain is not None:
-            answers.update(self._reasons(features, chosen, explain).items())
+            answers.update(self._reasons(features, self.target.explained(outputs, threshold), explain).items())
         ids = self.preprocessor.ids(raw)
         index = raw.index if isinstance(raw, pd.DataFrame) else None
         return frame_of([*_named_columns(ids), *answers.items()], index)
@@ -167,7 +164,7 @@ class Model:
             preprocessor=self.preprocessor,
             target=self.target,
             finetune=self.tuned.settings if self.tuned else None,
-            classes=self.tuned.classes if self.tuned else None,
+            classes=len(self.tuned.task.classes) if self.tuned and self.tuned.task else None,
         )
         (folder / "model.json").write_text(description.model_dump_json(), encoding="utf-8")
 
@@ -182,7 +179,8 @@ class Model:
         tuned = None
         if described.finetune:
             tensors = safetensors.torch.load((folder / "finetuned.safetensors").read_bytes())
-            tuned = restore(described.finetune, stack, described.classes, tensors)
+            task = None if described.classes is None else described.target
+            tuned = restore(described.finetune, stack, task, tensors)
         return Model(described.preprocessor, stack, tuned, described.target, Calibration.load(folder))
 
     def calibrated(self) -> Calibration:
@@ -193,8 +191,10 @@ class Model:
             )
         return self.calibration
 
-    def _reasons(self, features: np.ndarray | Recorded, chosen: np.ndarray, count: int) -> pd.DataFrame:
-        """The columns that moved each row's value, or the odds of its `chosen` class."""
+    def _reasons(
+        self, features: np.ndarray | Recorded, explained: Callable[[np.ndarray], np.ndarray], count: int
+    ) -> pd.DataFrame:
+        """The columns that moved each row's answer."""
         coding = self.preprocessor.coding
         if isinstance(features, Recorded):
             raise InputError("An explanation names a row's cells, and this model takes windows. Leave out explain.")
@@ -203,8 +203,7 @@ class Model:
 
         def measure(rows: np.ndarray) -> np.ndarray:
             assert self.tuned is not None and self.target is not None
-            outputs = _in_parts(self.tuned.predict, rows)
-            return log_odds(outputs, chosen) if self.target.classes else outputs[:, 0] * self.target.scale
+            return explained(self.target.in_units(_in_parts(self.tuned.predict, rows)))
 
         return reasons(measure, features, coding, count)
 
@@ -239,16 +238,6 @@ def _named_columns(ids: pd.Series | pd.DataFrame | None) -> list[tuple[Any, pd.S
     if isinstance(ids, pd.Series):
         return [(ids.name, ids)]
     return [] if ids is None else list(ids.items())
-
-
-def _by_threshold(probabilities: np.ndarray, threshold: float, target: Target) -> np.ndarray:
-    """The index of each row's class."""
-    if len(target.classes) != 2:
-        kind = f"has {len(target.classes):,}" if target.classes else "predicts a number"
-        raise InputError(f"A threshold chooses between two classes, and this model {kind}. Leave it out.")
-    if not 0 <= threshold <= 1:
-        raise InputError(f'The threshold is {threshold}. Give a probability of "{target.classes[1]}", from 0 to 1.')
-    return (probabilities[:, 1] >= threshold).astype(int)
 
 
 def _in_parts(function: Callable[[Tensor], Tensor], features: np.ndarray | Recorded, smooth: int = 0) -> np.ndarray:

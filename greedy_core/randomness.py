@@ -38,3 +38,7 @@ class Random:
     def dropout(self, values: Tensor, rate: float) -> Tensor:
         """Zero a share of the values, and scale the rest to keep the mean."""
         return values * (self.uniform(values.shape) >= rate) / (1 - rate) if rate else values
+
+    def dropout_(self, values: Tensor, rate: float) -> Tensor:
+        """The same, in place."""
+        return values.copy_(self.dropout(values, rate))

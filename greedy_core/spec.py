@@ -12,14 +12,15 @@ from pydantic_core import ErrorDetails
 
 from .config import Config
 from .datasets.spec import DataSpec
+from .disturbances.settings import Disturbances
 from .document import Document, apply_overrides, check_size, read_document
 from .errors import InputError
-from .features.disturbances import Disturbances
 from .features.layout import Layout
 from .finetune import TunerSpec
 from .learners import LayerSpec
 from .learners.base import LayerSettings
 from .learners.embedding import EmbeddingSettings
+from .modalities import modality_of
 from .stack import resolve
 
 __all__ = ["Spec", "apply_overrides", "kinds", "load_spec", "parse_spec"]
@@ -56,7 +57,7 @@ class Spec(Config):
         """The data's disturbances, or else the usual ones, if any layer or the fine-tuner would use them."""
         if not any(map(self._shares_disturbances, (*self.layers, self.finetune))):
             return None
-        return self.data.disturbances or Disturbances.usual(layout)
+        return self.data.disturbances or modality_of(layout).usual_disturbances(layout)
 
     def with_shared_disturbances(self, disturbances: Disturbances) -> "Spec":
         def changed(section: Any) -> Any:

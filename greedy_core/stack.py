@@ -10,7 +10,6 @@ import torch
 from torch import Tensor
 
 from .datasets.dataset import Dataset
-from .datasets.labels import Labels
 from .errors import InputError
 from .features.layout import Layout
 from .learners.base import SAMPLE_ROWS, Layer, LayerSettings, Lesson
@@ -20,6 +19,7 @@ from .learners.embedding import Embedding, EmbeddingSettings
 from .learners.ngrams import NGramSettings
 from .randomness import Random, derive_seed
 from .readers.notes import Notes
+from .task.labels import Labels
 from .training.device import CPU, choose_device, within_gpu_memory
 from .training.loop import train
 from .training.session import Session
@@ -63,6 +63,10 @@ class Stack:
     @property
     def top(self) -> Layer | None:
         return self.layers[-1] if self.layers else None
+
+    def output_layout(self, layout: Layout) -> Layout:
+        """That of the top layer's output, for input of this layout."""
+        return self.top.output_layout if self.top else layout
 
     @property
     def shaped(self) -> bool:
@@ -316,6 +320,7 @@ def _resolve_each(layers: Sequence[LayerSettings], layout: Layout, rows: int, la
     for number, layer in enumerate(layers, start=1):
         try:
             own_rows = labelled if layer.needs_labels and labelled else rows
+            layer = layer.above(resolved[-1]) if resolved else layer
             resolved.append(as_applied(layer).resolve(layouts[-1], own_rows))
             check_chain(resolved, layouts)
         except InputError as error:

@@ -1,50 +1,31 @@
 """One look at some data, from which `greedy init` chooses a spec."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import torch
 
-from .datasets import harm
 from .datasets.groups import read_groups
 from .datasets.hidden_groups import hidden_group
-from .datasets.labels import Labels
 from .datasets.rows import Rows, training_rows
 from .datasets.spec import DataSpec
-from .datasets.target import Target
-from .features.disturbances import Disturbances
-from .features.layout import Layout
+from .disturbances.settings import Disturbances
+from .evaluation import harm
 from .features.preprocess import Preprocessor
 from .features.schema import looks_like_id, looks_like_text
+from .modalities.recipe import Survey
 from .readers.files import data_files
 from .readers.labels.class_folders import folder_for_testing
 from .readers.notes import Notes
 from .readers.raw import find
 from .readers.reading import Reading
 from .readers.tables.cells import Cells, label_cells
+from .task.labels import Labels
 
 SAMPLE_ROWS = 2_000
-SHORTEST_WINDOW = 16  # steps
-SMALLEST_PICTURE = 16  # pixels a side; a smaller one has no room for a hierarchy
-
-
-@dataclass(frozen=True)
-class Survey:
-    """What one look at the data found."""
-
-    rows: int
-    labelled: int
-    target: Target | None
-    layout: Layout
-    ids: list[str]  # columns that look like ids, the likeliest first
-    texts: list[str]  # columns that look like free text
-    notes: list[str]
-    shape: tuple[int, ...] = ()  # of a row, as an array has it
-    group: str | None = None  # a column that data.group should name
-    harmful: tuple[str, ...] = ()  # the usual disturbances that change these rows' labels
-    stretches: int | None = None  # of a sequence, the runs of readings with one label
 
 
 def survey_of(paths: Sequence[Path], label_paths: Sequence[Path] | None, spec: DataSpec) -> Survey:
@@ -76,23 +57,23 @@ def survey_of(paths: Sequence[Path], label_paths: Sequence[Path] | None, spec: D
                 column.bins(cells)  # an odd cell is better found now than by `run`
     coding = preprocessor.coding
     shape = coding.shape if coding.kind == "array" and rows.source.family != "images" else ()
+    survey = Survey(len(everything), preprocessor.layout, ids, texts, notes, shape)
     if not rows.has_labels(everything):
-        return Survey(len(everything), 0, None, preprocessor.layout, ids, texts, notes, shape)
+        return survey
     labelled = min(int(label_cells(rows.labels, spec.reading).present.sum()), spec.label_budget or len(everything))
-    target = Target.fit(rows.labels, rows.task(rows.labels), spec.reading)
-    survey = Survey(len(everything), labelled, target, preprocessor.layout, ids, texts, notes, shape)
+    target = rows.task(rows.labels)
+    survey = replace(survey, labelled=labelled, target=target, group=spec.group if group else None)
     labels = target.encode(rows.labels)
     if groups is not None:
         labels = replace(labels, groups=torch.from_numpy(groups.view(np.int64)))
     if preprocessor.sequence:
-        return replace(survey, group=spec.group if group else None, stretches=_stretches(labels))
-    harmful = _harmful(rows, preprocessor, labels) if picture_of(survey) or is_long_sequence(survey) else {}
-    return replace(survey, group=spec.group if group else None, harmful=tuple(harmful))
+        return replace(survey, stretches=_stretches(labels))
+    return replace(survey, harmful_among=partial(_harmful, rows, preprocessor, labels))
 
 
 def _stretches(labels: Labels) -> int:
     """How many runs of readings have a label. A number may change with every reading, and doesn't end a run."""
-    values = labels.values if labels.classes else labels.values * 0
+    values = labels.strata.where(~labels.values.isnan(), torch.nan)
     assert labels.groups is not None
     recordings, order = labels.groups.sort(stable=True)
     values = values[order]
@@ -100,29 +81,9 @@ def _stretches(labels: Labels) -> int:
     return int((starts & ~values.isnan()).sum())
 
 
-def _harmful(rows: Rows, preprocessor: Preprocessor, labels: Labels) -> dict[str, str]:
+def _harmful(rows: Rows, preprocessor: Preprocessor, labels: Labels, disturbances: Disturbances) -> list[str]:
     layout = preprocessor.layout
     positions = harm.rows_to_check(labels.known.numpy(), layout)
     features = preprocessor.transform(rows.gathered(np.isin(np.arange(len(rows.hashes)), positions)))
-    return harm.harmful(
-        usual_disturbances(layout), torch.from_numpy(features), labels.subset(torch.from_numpy(positions)), layout
-    )
-
-
-def picture_of(survey: Survey) -> tuple[int, int, int] | None:
-    """The rows' shape, if convolutional layers suit them. A flat array is left flat, whatever its length."""
-    image = survey.layout.image
-    if image is None or min(image[:2]) < SMALLEST_PICTURE or len(survey.shape) == 1:
-        return None
-    return image
-
-
-def is_long_sequence(survey: Survey) -> bool:
-    """Whether the rows are windows of readings, with room for a hierarchy."""
-    return survey.layout.is_sequence and survey.layout.shape is not None and survey.layout.shape[0] >= SHORTEST_WINDOW
-
-
-def usual_disturbances(layout: Layout) -> Disturbances:
-    """Colour pictures are mostly photos, which may be mirrored. Grey ones are often writing, which may not."""
-    usual = Disturbances.usual(layout)
-    return usual.model_copy(update={"flip": bool(usual.colour)})
+    checked = labels.subset(torch.from_numpy(positions))
+    return list(harm.harmful(disturbances, torch.from_numpy(features), checked, layout))

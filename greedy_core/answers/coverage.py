@@ -6,32 +6,22 @@ from pathlib import Path
 from typing import Self
 
 import numpy as np
-import pandas as pd
 
-from ..datasets.target import Target
 from ..errors import InputError
+from ..task.base import Task
 
 FILE = "calibration.npy"
-SEPARATOR = "|"  # between the classes of a set
 
 
 @dataclass(frozen=True, eq=False)
 class Calibration:
-    """How far the model missed each of some labels that it didn't learn from.
-
-    A miss is the probability that was not given to the true class, or the distance from the true value.
-    """
+    """How far the model missed each of some labels that it didn't learn from, by its task's `misses`."""
 
     misses: np.ndarray  # sorted
 
     @classmethod
-    def of(cls, outputs: np.ndarray, truth: np.ndarray) -> Self:
-        """From probabilities and class indices, or from [rows, 1] values and true values in the user's units."""
-        outputs = outputs.astype(np.float64)
-        if outputs.shape[1] == 1:
-            return cls(np.sort(np.abs(outputs[:, 0] - truth)))
-        of_truth = outputs[np.arange(len(truth)), truth] * (truth >= 0)  # an unknown class gets no probability
-        return cls(np.sort(1 - of_truth))
+    def of(cls, task: Task, outputs: np.ndarray, truth: np.ndarray) -> Self:
+        return cls(np.sort(task.misses(outputs.astype(np.float64), truth)))
 
     @classmethod
     def load(cls, folder: Path) -> Self | None:
@@ -39,16 +29,6 @@ class Calibration:
 
     def save(self, folder: Path) -> None:
         np.save(folder / FILE, self.misses)
-
-    def columns(self, outputs: np.ndarray, target: Target, coverage: float) -> pd.DataFrame:
-        """`prediction_set` for classes, or `lower` and `upper` for values."""
-        allowed = self.allowed_miss(coverage)
-        if not target.classes:
-            values = target.decode(outputs)["prediction"]
-            return pd.DataFrame({"lower": values - allowed, "upper": values + allowed})
-        names = np.array([str(name) for name in target.classes], object)
-        plausible = 1 - outputs.astype(np.float64) <= allowed
-        return pd.DataFrame({"prediction_set": [SEPARATOR.join(names[row]) for row in plausible]})
 
     def allowed_miss(self, coverage: float) -> float:
         """The miss that a new row stays within with that probability: it is as likely to take any rank among them."""

@@ -8,8 +8,6 @@ import pandas as pd
 from ..errors import InputError
 from ..features.table import TableCoding
 
-FLOOR = 1e-6  # added to each probability, so that a model that is quite sure has finite log-odds
-
 
 def reasons(
     measure: Callable[[np.ndarray], np.ndarray], features: np.ndarray, coding: TableCoding, count: int
@@ -41,12 +39,3 @@ def reasons(
         table[f"reason_{place}"] = names[chosen]
         table[f"effect_{place}"] = effects[np.arange(len(features)), chosen]
     return pd.DataFrame(table)
-
-
-def log_odds(probabilities: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    """The log-odds of one class in each row. Unlike a probability, they still move when the model is nearly sure."""
-    rows = np.arange(len(classes))
-    others = probabilities.astype(np.float64)
-    chosen = others[rows, classes].copy()
-    others[rows, classes] = 0
-    return np.log(chosen + FLOOR) - np.log(others.sum(axis=1) + FLOOR)

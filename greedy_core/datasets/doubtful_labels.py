@@ -14,9 +14,9 @@ from ..errors import InputError
 from ..readers.raw import listed, name_key
 from ..readers.tables.cells import BadCell, Cells
 from ..readers.tables.spelling import spell, to_number, value_key
+from ..task.class_names import means_no_label
 
 _MACHINE_GAPS = {"nan", "NaN", "NaT"}  # as numpy and pandas print them
-_NO_LABEL = re.compile(r"(un|not |no )label(l?ed)?|unassigned|tb[dc]|\?\?+|-(1|9+|100)")
 _MAYBE_NO_LABEL = re.compile(r"unknown|missing|to ?do|--?")  # these are also the names of classes
 _FILLER = re.compile(r"9{2,}|255|65535")
 # And how many words must come in several places to show that they are tags.
@@ -46,11 +46,6 @@ def lone_negative(labels: np.ndarray) -> float | None:
     values = np.unique(labels)
     is_lone = len(values) >= 3 and values[0] < 0 <= values[1] and values[0] % 1 == 0
     return values[0] if is_lone else None
-
-
-def means_no_label(text: str) -> bool:
-    """Whether this is how people and programs mark a row that has no label."""
-    return bool(_NO_LABEL.fullmatch(name_key(text)))
 
 
 def _odd_numbers(labels: np.ndarray) -> dict[str, int]:

@@ -13,10 +13,9 @@ from ..readers.hashes import row_hashes
 from ..readers.raw import find, name_key
 from ..readers.source import Source
 from ..readers.tables.cells import Cells, label_cells
+from ..task.base import Task
 from .leaks import roughness
 from .rows import Rows
-from .spec import DataSpec
-from .target import infer_task
 
 FEWEST_GROUPS = 8
 FEWEST_NAMED_GROUPS = 4
@@ -39,16 +38,18 @@ def hidden_group(data: Rows) -> str | None:
     rows, labels = _some_labelled_rows(data)
     settled = {find(rows.columns, name) for name in (spec.target, spec.id, *spec.placing)}
     columns = {name: Cells(rows[name], spec.reading) for name in rows if name not in settled and _is_flat(rows[name])}
-    values, classes = _encoded(label_cells(labels, spec.reading), spec)
+    task = data.task(data.labels)
+    values = task.encode(labels).values.numpy()
+    classes = len(task.classes)
     declared = {find(rows.columns, name) for name, kind in spec.types.items() if kind != "ignore"}
     found = []
     for name, cells in columns.items():
         is_named = bool(_SUBJECT.fullmatch(name_key(name)))
         fewest = max(FEWEST_NAMED_GROUPS, classes + 1) if is_named else max(FEWEST_GROUPS, 2 * classes)
-        if len(cells.texts) - 1 < fewest or not _shares_labels(cells, values, classes):
+        if len(cells.texts) - 1 < fewest or not _shares_labels(cells, values, task):
             continue
         others = [other for other in columns.values() if other is not cells]
-        if is_named or (name not in declared and _is_arbitrary(cells, values, classes) and _are_alike(cells, others)):
+        if is_named or (name not in declared and _is_arbitrary(cells, values, task) and _are_alike(cells, others)):
             found.append((is_named, len(cells.texts), name))
     return max(found)[-1] if found else None
 
@@ -82,14 +83,7 @@ def _is_flat(column: pd.Series) -> bool:
     return column.dtype != object or not column.map(pd.api.types.is_list_like).any()
 
 
-def _encoded(labels: Cells, spec: DataSpec) -> tuple[np.ndarray, int]:
-    if (spec.task or infer_task(labels)) == "regression":
-        return labels.numbers(), 0
-    codes, classes = pd.factorize(np.array(labels.keys)[labels.codes])
-    return codes, len(classes)
-
-
-def _shares_labels(cells: Cells, labels: np.ndarray, classes: int) -> bool:
+def _shares_labels(cells: Cells, labels: np.ndarray, task: Task) -> bool:
     """Whether the values repeat, each with much the same label."""
     if cells.present.mean() < 0.9 or (cells.loose_numbers() % 1 > 0).any():
         return False
@@ -97,11 +91,11 @@ def _shares_labels(cells: Cells, labels: np.ndarray, classes: int) -> bool:
         return False
     order = np.argsort(cells.codes, kind="stable")
     is_within = np.diff(cells.codes[order]) == 0
-    steps = np.diff(labels[order])[is_within]
-    return bool(np.mean(steps != 0 if classes else steps**2) < (1 - SAME_LABEL) * roughness(labels, classes))
+    distances = task.distances(labels[order][1:], labels[order][:-1])
+    return bool(distances[is_within].mean() < (1 - SAME_LABEL) * roughness(labels, task))
 
 
-def _is_arbitrary(cells: Cells, labels: np.ndarray, classes: int) -> bool:
+def _is_arbitrary(cells: Cells, labels: np.ndarray, task: Task) -> bool:
     """Whether the values are names. An age also repeats with one label, but its neighbours have that label too."""
     numbers = cells.loose_numbers()
     if np.isnan(numbers[cells.present]).any():
@@ -110,7 +104,7 @@ def _is_arbitrary(cells: Cells, labels: np.ndarray, classes: int) -> bool:
     firsts = firsts[cells.present[firsts]]
     is_serial = np.ptp(numbers) == len(firsts) - 1
     in_order = labels[firsts[np.argsort(numbers[firsts])]]
-    return bool(is_serial) or roughness(in_order, classes) > roughness(labels, classes) / 2
+    return bool(is_serial) or roughness(in_order, task) > roughness(labels, task) / 2
 
 
 def _are_alike(groups: Cells, others: list[Cells]) -> bool:

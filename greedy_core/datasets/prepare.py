@@ -17,10 +17,12 @@ from ..readers.notes import Notes
 from ..readers.raw import Raw, chunk_rows, find, take
 from ..readers.tables.cells import label_cells
 from ..readers.write import save_raw
+from ..task import fit_task
+from ..task.base import Task
+from ..task.labels import Labels
 from .dataset import Dataset
 from .groups import read_groups, read_test_groups
 from .hidden_groups import hidden_group, values_of
-from .labels import Labels
 from .leaks import leak_notes
 from .prepared import FEWEST_GROUPS, Manifest, Prepared
 from .read import source_for
@@ -29,7 +31,6 @@ from .sample import Sample, blocks_of_time, choose_rows, most_rows
 from .spec import DataSpec
 from .spent import SpentLabels, feature_hashes
 from .split import draw_labels, held_out, held_out_groups
-from .target import Target
 from .windows import CUT
 
 __all__ = ["Prepared", "prepare"]
@@ -132,23 +133,23 @@ def _reuse(fitted: Preprocessor, train: Rows) -> Preprocessor:
     return fitted.model_copy(update={"target": target or fitted.target, "id": id_column, "sequence": sequence})
 
 
-def _write_labels(train: Rows, mask: np.ndarray, seed: int, folder: Path, notes: Notes) -> tuple[Target, Labels]:
+def _write_labels(train: Rows, mask: np.ndarray, seed: int, folder: Path, notes: Notes) -> tuple[Task, Labels]:
     spec = train.spec
     labels = take(train.labels, np.flatnonzero(mask))
-    task = train.task(labels)
-    target = Target.fit(labels, task, spec.reading)
+    target = train.task(labels)
     if not spec.task and train.names and label_cells(labels, spec.reading).plain is not None:
-        notes.append(f"The target holds numbers, and the task is taken to be {task}. Set data.task if it is not.")
+        notes.append(
+            f"The target holds numbers, and the task is taken to be {target.name}. Set data.task if it is not."
+        )
     encoded = target.encode(labels)
     known = len(encoded.known)
     if spec.label_budget and spec.label_budget > known:
         notes.append(f"data.label_budget is {spec.label_budget:,}, but only {known:,} training rows have labels.")
     elif spec.label_budget:
         encoded = draw_labels(encoded, spec.label_budget, seed)
-        if task == "regression":  # its scale must come from the labels that are spent
-            spent = take(labels, encoded.known.numpy())
-            target = Target.fit(spent, task, spec.reading)
-            encoded.values[encoded.known] = target.encode(spent).values
+        spent = take(labels, encoded.known.numpy())
+        target = fit_task(spent, target.name, spec.reading) if not target.classes else target  # its scale is theirs
+        encoded.values[encoded.known] = target.encode(spent).values
     np.save(folder / "train.labels.npy", encoded.values.numpy())
     return target, encoded
 
@@ -229,7 +230,7 @@ def _write_features(chunks: Iterable[Raw], preprocessor: Preprocessor, folder: P
 
 
 def _write_test(
-    test: Rows, mask: np.ndarray, preprocessor: Preprocessor, target: Target | None, folder: Path, notes: Notes
+    test: Rows, mask: np.ndarray, preprocessor: Preprocessor, target: Task | None, folder: Path, notes: Notes
 ) -> str:
     hashes = test.hashes[mask]
     labels = None if test.labels is None else take(test.labels, np.flatnonzero(mask))

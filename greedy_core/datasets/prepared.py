@@ -14,11 +14,12 @@ from ..config import Config
 from ..features.preprocess import Preprocessor
 from ..features.windows import Cut
 from ..readers.raw import Raw
+from ..task import StoredTask
+from ..task.base import Task
+from ..task.labels import Labels
 from .dataset import Dataset
-from .labels import Labels
 from .sample import Sample
 from .spent import SpentLabels
-from .target import Target
 from .windows import CUT, Windows
 
 FEWEST_GROUPS = 5  # with fewer, an interval over groups is too wide to say anything
@@ -27,7 +28,7 @@ FEWEST_GROUPS = 5  # with fewer, an interval over groups is too wide to say anyt
 class Manifest(Config):
     version: Literal[1] = 1
     preprocessor: Preprocessor
-    target: Target | None
+    target: StoredTask | None
     digest: str
     test_digest: str | None
     notes: list[str]
@@ -51,7 +52,7 @@ class Prepared:
 
     folder: Path
     preprocessor: Preprocessor
-    target: Target | None
+    target: Task | None
     digest: str  # of the training features alone: no labels, no test rows, no paths
     test_digest: str | None
     notes: list[str]
@@ -141,4 +142,4 @@ class Prepared:
         path = self.folder / f"{part}.labels.npy"
         if self.target is None or not path.exists():
             return None
-        return Labels(torch.from_numpy(np.load(path)), len(self.target.classes))
+        return Labels(torch.from_numpy(np.load(path)), self.target)

@@ -15,7 +15,7 @@ from ..readers.raw import Raw, take
 from ..readers.source import Source
 from ..readers.tables.header import Expected
 from ..readers.tables.lists import list_lengths
-from .target import Target
+from ..task.base import Task
 
 Chunk = tuple[Raw, pd.Series | None]  # rows, and any labels
 
@@ -59,7 +59,7 @@ def read_rows(
     paths: Sequence[Path],
     preprocessor: Preprocessor,
     labels: Sequence[Path] | None = None,
-    target: Target | None = None,
+    target: Task | None = None,
     notes: list[str] | None = None,
     every_row: bool = True,
 ) -> Iterator[Chunk]:

@@ -25,10 +25,12 @@ from ..readers.source import Source
 from ..readers.tables.cells import Cells, label_cells
 from ..readers.tables.header import Expected
 from ..readers.tables.spelling import to_number
+from ..task import fit_task
+from ..task.base import Task
+from ..task.classification import Classification
 from .doubtful_labels import check_labels
 from .read import checked_for, expected_by
-from .spec import DataSpec, Task
-from .target import Target, infer_task
+from .spec import DataSpec
 
 FIT_CELLS = 5_000_000  # a table's preprocessing is fitted on a sample of about this size
 
@@ -79,7 +81,7 @@ class Rows:
         label_paths: Sequence[Path] | None,
         spec: DataSpec,
         notes: list[str],
-        target: Target | None = None,
+        target: Task | None = None,
     ) -> None:
         self.source = source
         self.spec = spec
@@ -160,8 +162,9 @@ class Rows:
         return self.labels is not None and bool(label_cells(self.labels, self.spec.reading).present[mask].any())
 
     def task(self, labels: pd.Series) -> Task:
+        """The task of these labels. Folders name classes, even if their names are numbers."""
         from_folders = self.source.has_a_row_per_file and labels.name == FOLDER
-        return self.spec.task or ("classification" if from_folders else infer_task(label_cells(labels, self.spec)))
+        return fit_task(labels, self.spec.task or (Classification.name if from_folders else None), self.spec.reading)
 
     def fit(self, mask: np.ndarray, notes: list[str]) -> Preprocessor:
         spec = self.spec

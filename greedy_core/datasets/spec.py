@@ -1,17 +1,17 @@
 """The `data` section of a spec."""
 
-from typing import Any, Literal, Self
+from typing import Any, Self
 
-from pydantic import Field, PositiveInt, model_validator
+from pydantic import Field, PositiveInt, field_validator, model_validator
 
+from ..disturbances.settings import Disturbances
 from ..errors import InputError
-from ..features.disturbances import Disturbances
 from ..features.schema import ColumnType
 from ..features.sequence import SequenceSpec
 from ..readers.reading import Reading, Text
 from ..readers.sound.recordings import FILE, TIME
+from ..task import task_named
 
-Task = Literal["classification", "regression"]
 FOLDS = 5
 CONTEXT = 11  # the frames of audio that a prediction for the middle one goes by
 
@@ -24,18 +24,22 @@ class DataSpec(Reading):
     id: Text | None = Field(None, description="the column that names each row; never a feature")
     group: Text | None = Field(None, description="rows that share it stay on one side of every split; never a feature")
     sequence: SequenceSpec | None = Field(None, description="for a table with a row per reading")
-    task: Task | None = None
+    task: str | None = None
     test: str | None = Field(None, description="test rows; without them, a stable split of train")
     test_fraction: float = Field(0.1, ge=0, lt=1)
     test_labels: str | None = None
-    # It is left out at its default, so that a worker or a reader of an older release still accepts the spec.
-    folds: int = Field(FOLDS, ge=0, le=100, exclude_if=lambda folds: folds == FOLDS)
+    folds: int = Field(FOLDS, ge=0, le=100)
     label_budget: int | None = Field(None, ge=1, description="use only this many labels, validation included")
     types: dict[Text, ColumnType] = Field({}, description="column types, where the inferred one is wrong")
     shape: tuple[PositiveInt, ...] | None = Field(
         None, min_length=1, max_length=3, description="what a row of an array is, channels last"
     )
     disturbances: Disturbances | None = Field(None, description="changes to a row that keep its label")
+
+    @field_validator("task")
+    @classmethod
+    def _is_known(cls, task: str | None) -> str | None:
+        return task and task_named(task).name
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

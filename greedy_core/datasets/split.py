@@ -1,10 +1,12 @@
 """Which rows are held out, and which labels are spent."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
 from ..errors import InputError
-from .labels import Labels
+from ..task.labels import Labels
 
 FEWEST_ROWS = 60  # below this, a test score says nothing and the rows are better spent on training
 
@@ -38,7 +40,7 @@ def held_out_groups(groups: np.ndarray, fraction: float, notes: list[str]) -> np
 def draw_labels(labels: Labels, budget: int, seed: int) -> Labels:
     """Keep `budget` of the labels, at random: one of each class, and the rest in proportion."""
     values = labels.values.numpy()
-    groups = np.nan_to_num(values).astype(int) if labels.classes else np.zeros(len(values), int)
+    groups = labels.strata.numpy()
     order = np.random.default_rng(seed).permutation(len(values))
     order = order[~np.isnan(values[order])]
     sizes = np.bincount(groups[order])
@@ -51,32 +53,4 @@ def draw_labels(labels: Labels, budget: int, seed: int) -> Labels:
     due = np.where(turn == 0, 0, (turn + 0.5) / sizes[groups[order]])
     kept = labels.values.clone()
     kept[order[np.argsort(due, kind="stable")[budget:]]] = np.nan
-    return Labels(kept, labels.classes, labels.groups)
-
-
-def spare_groups(groups: np.ndarray, values: np.ndarray, classes: int, rows: int, seed: int) -> np.ndarray:
-    """A mask of whole groups that hold about that many rows, and never over half of them.
-
-    They are spread over the groups' mean `values`, and take no class away from the rest.
-    """
-    _, group_of, sizes = np.unique(groups, return_inverse=True, return_counts=True)
-    random = np.random.default_rng(seed)
-    by_value = np.lexsort((random.random(len(sizes)), np.bincount(group_of, values) / sizes))
-    count = max(1, round(len(sizes) * rows / len(groups)))
-    evenly_spread = by_value[((np.arange(count) + random.random()) * len(sizes) / count).astype(int)]
-    others = random.permutation(np.setdiff1d(by_value, evenly_spread))
-
-    class_of = values.astype(int) if classes else np.zeros(len(values), int)
-    members = np.split(group_of.argsort(), sizes.cumsum()[:-1])
-    left = np.bincount(class_of)
-    spared = np.zeros(len(groups), bool)
-    total = 0
-    for turn, group in enumerate([*evenly_spread, *others]):
-        if turn >= count and total >= rows:
-            break
-        taken = np.bincount(class_of[members[group]], minlength=len(left))
-        if total + sizes[group] <= len(groups) / 2 and (left > taken)[taken > 0].all():
-            spared[members[group]] = True
-            left -= taken
-            total += sizes[group]
-    return spared
+    return replace(labels, values=kept)

@@ -9,8 +9,8 @@ from torch import Tensor
 
 from ..features.layout import Layout
 from ..features.windows import Cut
+from ..task.labels import Labels
 from .dataset import Dataset
-from .labels import Labels
 
 CUT = "cut.npz"  # its name among the shards of the readings
 BLOCK = 8  # window lengths; few of the windows in such a block overlap another block
@@ -54,7 +54,7 @@ class Windows(Dataset):
         labelled, firsts, counts = np.unique(windows[known], return_index=True, return_counts=True)
         chosen = np.full(self.rows, np.nan, np.float32)
         chosen[labelled] = values[known[firsts + counts // 2]]
-        return Labels(torch.from_numpy(chosen), by_reading.classes)
+        return Labels(torch.from_numpy(chosen), by_reading.task)
 
     def batches(self, by_reading: Labels | None) -> Iterator[tuple[Tensor, Labels | None]]:
         """Chunks of windows, each with the labels of all the readings that it answers for."""
@@ -67,7 +67,7 @@ class Windows(Dataset):
                 values = by_reading.values[rows]
                 yield (
                     chunk,
-                    ReadingLabels(values, by_reading.classes, data=self, windows=torch.from_numpy(first + windows)),
+                    ReadingLabels(values, by_reading.task, data=self, windows=torch.from_numpy(first + windows)),
                 )
             first += len(chunk)
 

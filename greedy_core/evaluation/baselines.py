@@ -6,6 +6,7 @@ scikit-learn is imported where it is used: that takes as long as torch does, and
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from importlib.util import find_spec
 from typing import Any
 
@@ -14,11 +15,11 @@ import torch
 from torch import Tensor
 
 from ..datasets.dataset import Dataset
-from ..datasets.labels import Labels
+from ..datasets.folds import Fold, cross_val_predict, deal
 from ..features.text import texts_of
 from ..learners.ngrams import TfIdf, sample_texts
-from .folds import deal
-from .summaries import summaries
+from ..modalities import modality_of
+from ..task.labels import Labels
 
 BASELINES = ("linear", "pca_linear", "random_forest", "boosted_trees")
 CATBOOST = "catboost"  # one more, if its extra is installed
@@ -30,6 +31,7 @@ PCA_COMPONENTS = 50
 CATBOOST_WORK = 300  # features × outputs; beyond this, its defaults would take minutes for each fit
 
 Predictor = Callable[[Tensor], Tensor]  # features to [rows, classes] probabilities, or to [rows, 1] values
+Fitted = Callable[[Any], Tensor]  # the same, from what the baseline sees of them
 
 
 def available_baselines(notes: list[str]) -> tuple[str, ...]:
@@ -40,6 +42,12 @@ def available_baselines(notes: list[str]) -> tuple[str, ...]:
     return BASELINES
 
 
+def constant_guess(labels: Labels) -> Predictor:
+    """The model that always answers the commonest class, or the mean."""
+    constant = labels.given.targets.mean(dim=0)
+    return lambda features: constant.expand(len(features), -1)
+
+
 def fit_baseline(name: str, data: Dataset, labels: Labels, *, seed: int = 0) -> Predictor:
     """Fits one of `BASELINES`, CatBoost, `encoder_linear` to an encoder's output, or `TFIDF` to rows with text.
 
@@ -47,21 +55,20 @@ def fit_baseline(name: str, data: Dataset, labels: Labels, *, seed: int = 0) -> 
     labels, and is then refitted on all of them.
     """
     project = _projection(name, data, seed)
-    groups = None if labels.groups is None else labels.groups[labels.known].numpy()
-    x, y = project(data.take(labels.known)), labels.values[labels.known].numpy()
-    predict = _Family(name, labels.classes, x, y, seed, groups).best()
-    return lambda features: torch.from_numpy(predict(project(features.cpu()))).float()
+    family = _Classifiers if labels.task.classes else _Regressors
+    predict = family(name, project(data.take(labels.known)), labels.given, seed).best()
+    return lambda features: predict(project(features.cpu()))
 
 
 def _projection(name: str, data: Dataset, seed: int) -> Callable[[Tensor], np.ndarray]:
-    """What the baseline sees of the features. Trees can do little with a raw window, so they get its summary."""
+    """What the baseline sees of the features. Trees can do little with a raw series, so a modality may sum it up."""
     if name == TFIDF:
         return _weighted_ngrams(data, seed)
     if name == "pca_linear":
         return _principal_components(data, seed)
-    if data.layout.is_sequence and not data.layout.centred and name != "linear":
-        return lambda features: summaries(features, data.layout).numpy()
-    return Tensor.numpy
+    if name == "linear":
+        return Tensor.numpy
+    return lambda features: modality_of(data.layout).plain_features(features, data.layout).numpy()
 
 
 def _principal_components(data: Dataset, seed: int) -> Callable[[Tensor], np.ndarray]:
@@ -91,57 +98,48 @@ def _weighted_ngrams(data: Dataset, seed: int) -> Callable[[Tensor], Any]:
 
 
 @dataclass(frozen=True)
-class _Family:
-    """One kind of baseline, and the rows to fit it to."""
+class _Regressors:
+    """One kind of baseline for a number, and the rows to fit it to."""
 
     name: str
-    classes: int
-    x: np.ndarray
-    y: np.ndarray
+    x: Any
+    labels: Labels
     seed: int
-    groups: np.ndarray | None
 
-    def best(self) -> Callable[[np.ndarray], np.ndarray]:
-        everything = np.ones(len(self.y), bool)
+    def best(self) -> Fitted:
+        labels = self.labels
         if self.name == CATBOOST:  # users run it as it comes
-            return self._fit(self._catboost(), {}, everything)
-        if self.name == "random_forest" and np.ptp(self.y) and self.groups is None:
+            return self._fit(self._catboost(), {}, labels)
+        if self.name == "random_forest" and len(labels.values.unique()) > 1 and labels.groups is None:
             # A forest brings its own validation rows: those that each tree left out. But they would split groups.
-            forests = [self._estimator() for _ in range(2)]
-            fits = [
-                self._fit(f, {"min_samples_leaf": rows}, everything) for f, rows in zip(forests, (5, 1), strict=True)
-            ]
-            return fits[int(self._out_of_bag_loss(forests[1]) < self._out_of_bag_loss(forests[0]))]
-        return self._fit(self._estimator(), self._choose(), everything)
+            forests = [(self._estimator(), setting) for setting in self._candidates()]
+            fits = [self._fit(forest, setting, labels) for forest, setting in forests]
+            return fits[np.argmin([labels.squared_error(self._out_of_bag(forest)) for forest, _ in forests])]
+        return self._fit(self._estimator(), self._choose(), labels)
 
     def _estimator(self) -> Any:
-        from sklearn import ensemble, linear_model
-
         rows, width = self.x.shape
         if self.name == "random_forest":
-            forest = ensemble.RandomForestClassifier if self.classes else ensemble.RandomForestRegressor
-            features = "sqrt" if self.classes else min(width, max(10, width // 3))
-            return forest(max_features=features, oob_score=True, random_state=self.seed, n_jobs=torch.get_num_threads())
+            return self._forest().set_params(oob_score=True, random_state=self.seed, n_jobs=torch.get_num_threads())
         if self.name == "boosted_trees":
-            trees = ensemble.HistGradientBoostingClassifier if self.classes else ensemble.HistGradientBoostingRegressor
-            return trees(
+            return self._boosting().set_params(
                 min_samples_leaf=min(20, max(2, rows // 20)),  # the usual 20 leaves a few dozen rows no split
                 max_bins=255 if width <= 100 else 32,
                 early_stopping=False,
                 warm_start=True,
                 random_state=self.seed,
             )
-        return linear_model.LogisticRegression(max_iter=200, warm_start=True) if self.classes else linear_model.Ridge()
+        return self._linear()
 
     def _catboost(self) -> Any:
-        from catboost import CatBoostClassifier, CatBoostRegressor
+        import catboost
 
         width = self.x.shape[1]
-        outputs = self.classes if self.classes > 2 else 1
+        outputs = self.labels.task.outputs
         settings: dict[str, Any] = {"random_seed": self.seed, "thread_count": torch.get_num_threads()}
-        if width * outputs > CATBOOST_WORK:
+        if width * (outputs if outputs > 2 else 1) > CATBOOST_WORK:
             settings |= {"iterations": 300, "learning_rate": 0.1, "border_count": 32, "rsm": min(1, 30 / width)}
-        boosting = CatBoostClassifier if self.classes else CatBoostRegressor
+        boosting = catboost.CatBoostClassifier if outputs > 1 else catboost.CatBoostRegressor
         return boosting(**settings, verbose=False, allow_writing_files=False)
 
     def _candidates(self) -> list[dict[str, float]]:
@@ -150,24 +148,22 @@ class _Family:
             return [{"min_samples_leaf": rows} for rows in (5, 1)]
         if self.name == "boosted_trees":
             return [{"max_iter": rounds} for rounds in (10, 25, 50, 100, 200)]
-        return [{"C": 1 / penalty} if self.classes else {"alpha": penalty} for penalty in (1e3, 100, 10, 1, 0.1, 0.01)]
+        return [self._penalised(penalty) for penalty in (1e3, 100, 10, 1, 0.1, 0.01)]
 
     def _choose(self) -> dict[str, float]:
         """The candidate with the lowest validation loss. The search ends once that loss is clearly rising."""
-        count = min(FOLDS, len(self.y if self.groups is None else np.unique(self.groups)))
-        if count < 2:
-            return {}
-        fold_of = deal(self.y, count, self.seed, self.groups)
-        used = count if self.x.size <= FEW_CELLS else 1
+        folds = deal(self.labels, FOLDS, self.seed)[: FOLDS if self.x.size <= FEW_CELLS else 1]
         # Each fold keeps its estimator, so that the next candidate continues from the last.
-        folds = [(self._estimator(), fold_of == fold) for fold in range(used)]
+        estimators = {fold: self._estimator() for fold in folds}
+
+        def predict(candidate: dict[str, float], fold: Fold) -> Tensor:
+            return self._fit(estimators[fold], candidate, fold.visible)(self.x[fold.held.numpy()])
+
         best: dict[str, float] = {}
         lowest = np.inf
-        for candidate in self._candidates():
-            loss = 0.0
-            for estimator, held in folds:
-                predict = self._fit(estimator, candidate, ~held)
-                loss += self._loss(predict(self.x[held]), held)
+        for candidate in self._candidates() if folds else ():
+            outputs, truth = cross_val_predict(folds, partial(predict, candidate))
+            loss = truth.squared_error(outputs)
             if loss < lowest:
                 best = candidate
                 lowest = loss
@@ -175,28 +171,71 @@ class _Family:
                 break
         return best
 
-    def _fit(self, estimator: Any, setting: dict[str, float], rows: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+    def _fit(self, estimator: Any, setting: dict[str, float], labels: Labels) -> Fitted:
         from sklearn.exceptions import ConvergenceWarning
 
-        y = self.y[rows]
+        y = labels.given.values.numpy()
         if not np.ptp(y):  # scikit-learn refuses a single class
-            return lambda x: np.tile(self._targets(y[:1]), (x.shape[0], 1))
+            return lambda x: labels.given.targets[0].expand(x.shape[0], -1)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)
             warnings.filterwarnings("ignore", "The number of unique classes")
-            estimator.set_params(**setting).fit(self.x[rows], y)
-        if not self.classes:
-            return lambda x: estimator.predict(x)[:, None]
-        return lambda x: estimator.predict_proba(x) @ self._targets(estimator.classes_)  # some classes may be absent
+            estimator.set_params(**setting).fit(self.x[labels.known.numpy()], y)
+        return partial(self._outputs, estimator)
 
-    def _out_of_bag_loss(self, forest: Any) -> float:
-        if self.classes:
-            return self._loss(forest.oob_decision_function_ @ self._targets(forest.classes_), slice(None))
-        return self._loss(forest.oob_prediction_[:, None], slice(None))
+    def _forest(self) -> Any:
+        from sklearn.ensemble import RandomForestRegressor
 
-    def _loss(self, outputs: np.ndarray, rows: np.ndarray | slice) -> float:
-        """Sum the squared errors, which for classes is the Brier score. The networks choose by it too."""
-        return np.square(outputs - self._targets(self.y[rows])).sum()
+        width = self.x.shape[1]
+        return RandomForestRegressor(max_features=min(width, max(10, width // 3)))
 
-    def _targets(self, y: np.ndarray) -> np.ndarray:
-        return np.eye(self.classes)[y.astype(int)] if self.classes else y[:, None]
+    def _boosting(self) -> Any:
+        from sklearn.ensemble import HistGradientBoostingRegressor
+
+        return HistGradientBoostingRegressor()
+
+    def _linear(self) -> Any:
+        from sklearn.linear_model import Ridge
+
+        return Ridge()
+
+    def _penalised(self, penalty: float) -> dict[str, float]:
+        return {"alpha": penalty}
+
+    def _outputs(self, estimator: Any, x: Any) -> Tensor:
+        return torch.tensor(estimator.predict(x)[:, None]).float()
+
+    def _out_of_bag(self, forest: Any) -> Tensor:
+        return torch.tensor(forest.oob_prediction_[:, None])
+
+
+class _Classifiers(_Regressors):
+    """The same kinds, for classes."""
+
+    def _forest(self) -> Any:
+        from sklearn.ensemble import RandomForestClassifier
+
+        return RandomForestClassifier()
+
+    def _boosting(self) -> Any:
+        from sklearn.ensemble import HistGradientBoostingClassifier
+
+        return HistGradientBoostingClassifier()
+
+    def _linear(self) -> Any:
+        from sklearn.linear_model import LogisticRegression
+
+        return LogisticRegression(max_iter=200, warm_start=True)
+
+    def _penalised(self, penalty: float) -> dict[str, float]:
+        return {"C": 1 / penalty}
+
+    def _outputs(self, estimator: Any, x: Any) -> Tensor:
+        return self._of_every_class(estimator, estimator.predict_proba(x))
+
+    def _out_of_bag(self, forest: Any) -> Tensor:
+        return self._of_every_class(forest, forest.oob_decision_function_)
+
+    def _of_every_class(self, estimator: Any, probabilities: np.ndarray) -> Tensor:
+        """Some classes may be absent from the rows that it was fitted to."""
+        return torch.tensor(probabilities).float() @ self.labels.task.targets(torch.tensor(estimator.classes_))

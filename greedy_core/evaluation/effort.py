@@ -9,8 +9,8 @@ from collections.abc import Sequence
 
 from ..config import Config
 from ..finetune.base import TunerSettings
+from ..finetune.shared.disturbed_copies import copy_count
 from ..finetune.shared.supervision import Supervision
-from ..finetune.views import view_count
 from ..learners.base import Layer
 from ..learners.convolution import as_applied
 from ..stack import Stack
@@ -61,8 +61,8 @@ def choose_effort(
     """
     shared = unsupervised([layer.settings for layer in stack.layers])
     layer_work = [_layer_work(layer, labelled if layer.settings.needs_labels else rows) for layer in stack.layers]
-    views = labelled * view_count(labelled) if stack.shaped else labelled
-    fixed_work = sum(layer_work[len(shared) :]) + views * stack.cost  # of a fold, however few its epochs
+    copies = labelled * copy_count(labelled) if stack.shaped else labelled
+    fixed_work = sum(layer_work[len(shared) :]) + copies * stack.cost  # of a fold, however few its epochs
     epochs_work = 0.0
     if isinstance(tuner, Training):
         tuner_rows = labelled if isinstance(tuner, Supervision) else rows

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from ..randomness import Random
+from ..task.base import Task
 
 DIMENSIONS = 256  # wider features are projected at random, which keeps their distances
 NEARNESS_CELLS = 25_000_000  # candidates × the rows that they may stand for
@@ -23,11 +24,10 @@ def narrowed(codes: Tensor) -> Tensor:
     return codes @ Random().normal((codes.shape[1], DIMENSIONS)) / DIMENSIONS**0.5
 
 
-def importance(probabilities: Tensor, labels: int) -> Tensor:
+def importance(task: Task, outputs: Tensor, labels: int) -> Tensor:
     """How much each row matters, with a mean of 1. A model's doubt means little until it has seen enough labels."""
-    first, second = probabilities.topk(2, dim=1).values.T
-    doubt = 1 - (first - second) + 1e-6
-    trust = labels / (labels + TRUSTED_AT * probabilities.shape[1])
+    doubt = task.doubt(outputs)
+    trust = labels / (labels + TRUSTED_AT * task.outputs)
     return (1 - trust) + trust * doubt / doubt.mean()
 
 

@@ -3,8 +3,11 @@
 from dataclasses import dataclass
 
 import numpy as np
+import torch
 
-from .intervals import estimate
+from ..task.base import Task
+from ..task.intervals import estimate
+from ..task.labels import Labels
 
 # How many standard errors count as clear: luck gets that far once in a hundred tries.
 CLEAR = 2.33
@@ -16,44 +19,40 @@ CLEAR_OUT_OF_FOLD = 3.0
 class Scored:
     """Each row's prediction beside its label."""
 
-    outputs: np.ndarray  # [rows, classes] probabilities, or [rows, 1] values in the user's units
+    task: Task
+    outputs: np.ndarray  # in the user's units; a model with more classes than the task has those last
     truth: np.ndarray  # [rows]: a value, or a class's index; −1 is a class that the model doesn't know
     groups: np.ndarray | None = None  # rows that share one are right or wrong together
+
+    @staticmethod
+    def of(outputs: np.ndarray, labels: Labels) -> "Scored":
+        """From a network's outputs, and the labels of the same rows."""
+        task = labels.task
+        groups = None if labels.groups is None else labels.groups.numpy()
+        return Scored(task, task.in_units(outputs), task.in_units(labels.values.numpy()), groups)
 
     def __len__(self) -> int:
         return len(self.truth)
 
     @property
-    def has_classes(self) -> bool:
-        return self.outputs.shape[1] > 1
-
-    @property
     def metric(self) -> str:
-        return "error" if self.has_classes else "rmse"
+        return self.task.metric
 
     def subset(self, rows: np.ndarray) -> "Scored":
-        return Scored(self.outputs[rows], self.truth[rows], None if self.groups is None else self.groups[rows])
+        groups = None if self.groups is None else self.groups[rows]
+        return Scored(self.task, self.outputs[rows], self.truth[rows], groups)
 
     @property
     def losses(self) -> np.ndarray:
-        """Each row's squared error; for classes, 1 for a mistake and otherwise 0."""
-        if self.has_classes:
-            return (self.outputs.argmax(axis=1) != self.truth).astype(float)
-        return np.square(self.outputs[:, 0].astype(float) - self.truth)
+        return self.task.losses(self.outputs, self.truth)
 
     @property
     def error(self) -> float:
-        """The share of mistakes, or the RMSE."""
-        mean = float(self.losses.mean())
-        return mean if self.has_classes else mean**0.5
+        return self.task.error(self.losses)
 
     @property
     def balance(self) -> np.ndarray:
-        """Row weights, with mean 1, under which every class counts the same."""
-        if not self.has_classes:
-            return np.ones(len(self))
-        _, class_of, counts = np.unique(self.truth, return_inverse=True, return_counts=True)
-        return (len(self) / len(counts) / counts)[class_of]
+        return balance(self.task.strata(torch.tensor(self.truth)).numpy())
 
     @property
     def balanced_error(self) -> float:
@@ -61,8 +60,7 @@ class Scored:
 
     @property
     def confidence(self) -> np.ndarray:
-        """The chance that the model gave its own answer. A value comes with no doubt."""
-        return self.outputs.max(axis=1) if self.has_classes else np.ones(len(self))
+        return self.task.confidence(self.outputs)
 
     @property
     def surprises(self) -> np.ndarray:
@@ -77,18 +75,21 @@ class Scored:
         """
         from scipy import stats  # slow to import, and only a challenger is tested
 
-        if self.has_classes:
-            labels = (self.truth[:, None] == np.arange(self.outputs.shape[1])).astype(float)
-        elif self.error < self.truth.std():
-            labels = stats.rankdata(self.truth)[:, None]
-        else:
+        if not self.task.is_on_target(self.outputs, self.truth):
             return False
-        ranks = stats.rankdata(self.outputs, axis=0)
+        labels = stats.rankdata(self.task.targets(torch.tensor(self.truth)), axis=0)
+        ranks = stats.rankdata(self.outputs[:, : self.task.outputs], axis=0)
         ranks = ranks - ranks.mean(axis=0)
         labels = labels - labels.mean(axis=0)
         agreement = (ranks * labels).sum()
         variance_when_shuffled = ((ranks.T @ ranks) * (labels.T @ labels)).sum() / max(len(self) - 1, 1)
         return bool(agreement > clear * np.sqrt(max(variance_when_shuffled, 0)))
+
+
+def balance(strata: np.ndarray) -> np.ndarray:
+    """Row weights, with mean 1, under which every class counts the same."""
+    _, class_of, counts = np.unique(strata, return_inverse=True, return_counts=True)
+    return (len(strata) / len(counts) / counts)[class_of]
 
 
 def is_clearly_positive(differences: np.ndarray, groups: np.ndarray | None = None) -> bool:

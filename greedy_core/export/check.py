@@ -4,11 +4,11 @@ import numpy as np
 import onnxruntime
 import pandas as pd
 
-from ..datasets.target import Target
 from ..errors import InputError
 from ..model import Model
 from ..readers.notes import Notes
 from ..readers.raw import Raw
+from ..task.base import Task
 from .tables import input_name
 
 ROWS = 32
@@ -44,14 +44,12 @@ def answers_of_model(model: Model, rows: Raw, threshold: float | None, coverage:
     if model.predicts or threshold is not None or coverage is not None:
         table = model.predict(rows, threshold=threshold, coverage=coverage, notes=Notes())
         assert model.target is not None
-        if model.target.classes:
-            answers["probabilities"] = table[[f"p_{name}" for name in model.target.classes]].to_numpy()
-        else:
-            answers["prediction"] = table["prediction"].to_numpy()
+        columns = model.target.output_columns
+        answers["probabilities" if len(columns) > 1 else "prediction"] = table[columns].to_numpy().squeeze()
     return answers
 
 
-def compare(found: Answers, expected: Answers, target: Target | None) -> list[str]:
+def compare(found: Answers, expected: Answers, target: Task | None) -> list[str]:
     """Give a note for each output that differs in some rows, and refuse one that is far off in most."""
     notes = []
     for name, values in expected.items():

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from ..datasets.target import Target
 from ..errors import InputError
 from ..features.made_up import made_up_rows
 from ..model import Model
 from ..readers.raw import listed
+from ..task.base import Task
 from . import check
 from .arrays import INPUT, array_features
 from .graph import STRING, Graph
@@ -85,7 +85,7 @@ def _graph_of(model: Model, threshold: float | None, coverage: float | None) -> 
 
 
 def _add_classes(
-    graph: Graph, probabilities: Tensor, target: Target, threshold: float | None, allowed_miss: float | None
+    graph: Graph, probabilities: Tensor, target: Task, threshold: float | None, allowed_miss: float | None
 ) -> None:
     chosen = probabilities.argmax(dim=1) if threshold is None else (probabilities[:, 1] >= threshold).long()
     classes = np.array(target.classes)
@@ -97,7 +97,7 @@ def _add_classes(
         _add(graph, "prediction_set", 1 - probabilities.double() <= allowed_miss)
 
 
-def _add_values(graph: Graph, outputs: Tensor, target: Target, allowed_miss: float | None) -> None:
+def _add_values(graph: Graph, outputs: Tensor, target: Task, allowed_miss: float | None) -> None:
     values = outputs[:, 0].double() * target.scale + target.mean
     _add(graph, "prediction", values)
     if allowed_miss is not None:

@@ -71,6 +71,10 @@ class Layout(Config):
     def mean(self, logits: Tensor) -> Tensor:
         if self.bernoulli == logits.shape[-1]:
             return logits.sigmoid()
+        if self.softmax == (logits.shape[-1],):
+            return logits.softmax(-1)
+        if self.gaussian == logits.shape[-1]:
+            return logits.clone()
         real, binary, groups = self.split(logits)
         return torch.cat([real, binary.sigmoid(), *(group.softmax(-1) for group in groups)], dim=-1)
 

@@ -8,8 +8,9 @@ from pydantic import Field
 from torch import Tensor
 
 from ..datasets.dataset import Dataset
-from ..datasets.labels import Labels
 from ..stack import Stack
+from ..task.base import Task
+from ..task.labels import Labels
 from ..training.device import within_gpu_memory
 from ..training.session import Session
 from .autoencoder import UnrolledSettings
@@ -17,8 +18,7 @@ from .backprop import BackpropSettings
 from .base import Tuned, TunerSettings
 from .dbm import DBMSettings
 from .knn import KNNSettings
-from .linear import LinearSettings
-from .self_training import SelfTrainingSettings
+from .linear import LinearSettings, SelfTrainingSettings
 from .semi_supervised.settings import SemiSupervisedSettings
 from .shared.on_embedding import OnEmbedding
 from .up_down import UpDownSettings
@@ -57,10 +57,10 @@ def fine_tune(
         tuned = settings.fit(start, data, labels, seed=seed, session=session or Session())
     # The result is kept over the pretrained stack, so its weights must hold whatever the start added to that.
     added = start.tensors_new_to(stack)
-    return settings.restore(stack, tuned.classes, added | tuned.tensors()) if added else tuned
+    return settings.restore(stack, tuned.task, added | tuned.tensors()) if added else tuned
 
 
-def restore(settings: TunerSettings, stack: Stack, classes: int | None, tensors: dict[str, Tensor]) -> Tuned:
+def restore(settings: TunerSettings, stack: Stack, task: Task | None, tensors: dict[str, Tensor]) -> Tuned:
     """Rebuild what `fine_tune` gave, from the pretrained stack and the result's `tensors()`."""
-    tuned = settings.restore(stack.tunable, classes, tensors)
+    tuned = settings.restore(stack.tunable, task, tensors)
     return OnEmbedding.of(stack, tuned) if stack.embedding else tuned

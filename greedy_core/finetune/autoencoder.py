@@ -7,11 +7,12 @@ import torch
 from torch import Tensor
 
 from ..datasets.dataset import Dataset
-from ..datasets.labels import Labels
 from ..errors import InputError
 from ..features.layout import Layout
 from ..learners.base import LayerSettings
 from ..stack import Stack
+from ..task.base import Task
+from ..task.labels import Labels
 from ..training.chain import Chain, Dense, Link, link_tensors
 from ..training.loop import train
 from ..training.optimiser import Training
@@ -53,7 +54,7 @@ class UnrolledSettings(Training, TunerSettings):
         )
         return self.restore(stack, None, chain.trained())
 
-    def restore(self, stack: Stack, classes: int | None, tensors: dict[str, Tensor]) -> Tuned:
+    def restore(self, stack: Stack, task: Task | None, tensors: dict[str, Tensor]) -> Tuned:
         return Unrolled(self, stack, None, tensors)
 
 

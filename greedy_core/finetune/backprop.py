@@ -7,24 +7,21 @@ from pydantic import Field
 from torch import Tensor
 
 from ..datasets.dataset import Dataset
-from ..datasets.labels import Labels
+from ..datasets.folds import validation
+from ..disturbances.guided import spread
+from ..modalities import modality_of
+from ..probe.linear import Head
 from ..stack import SAMPLE_ROWS, Stack
+from ..task.labels import Labels
 from ..training.chain import Link
 from ..training.session import Session
 from .base import Tuned
-from .head import Head
-from .perturbation import spread
 from .shared.frozen_or_tuned import ChoosingSettings, affordable_epochs
-from .shared.network import Network
-from .shared.supervision import Noise, Supervision, fitted_head, split_validation, supervise
-
-__all__ = ["HEAD_ROWS", "BackpropSettings", "Network"]  # pickled estimators look for Network here
-
-HEAD_ROWS = 1500
+from .shared.supervision import HEAD_ROWS, Noise, Supervision, fitted_head, supervise
 
 
 class BackpropSettings(Supervision, ChoosingSettings):
-    version: ClassVar[int] = 2
+    version: ClassVar[int] = 3
 
     kind: Literal["backprop"]
     dropout: float | None = Field(None, ge=0, lt=1)  # default: 0.2, or none in a network too narrow to spare units
@@ -46,12 +43,13 @@ class BackpropSettings(Supervision, ChoosingSettings):
             )
         self.note_unused_guesses(session)
         settings = self.sized(len(labels.known), adam=0.003, sgd=0.02)
-        fitting, _ = split_validation(labels, self.validation_fraction, seed)
+        fold = validation(labels, self.validation_fraction, seed)
+        fitting = (fold.visible if fold else labels).known
         rows = fitting[:: math.ceil(len(fitting) / HEAD_ROWS)]
         head = fitted_head(stack.encode(data.take(rows)), labels.subset(rows))
         links: list[Link] = [*stack.layers, head]
         weights = supervise(links, data, labels, settings, noise=self._noise(stack, data), seed=seed, session=session)
-        return self.restore(stack, labels.classes, weights)
+        return self.restore(stack, labels.task, weights)
 
     def tune(
         self, stack: Stack, head: Head, data: Dataset, labels: Labels, *, stage: str, seed: int, session: Session
@@ -68,11 +66,11 @@ class BackpropSettings(Supervision, ChoosingSettings):
         """A convolutional stack has the data's disturbances instead of dropout, unless that is asked for."""
         dense = not stack.shaped
         wide = all(layer.settings.units >= 32 for layer in stack.layers)
-        usual_input_dropout = 0.2 if dense and data.layout.image else 0.0
+        usual_input_dropout = modality_of(data.layout).input_dropout if dense else 0.0
         usual_dropout = 0.2 if dense and wide else 0.0
         return Noise(
             input_dropout=usual_input_dropout if self.input_dropout is None else self.input_dropout,
             dropout=usual_dropout if self.dropout is None else self.dropout,
             radius=self.adversarial and self.adversarial * spread(data.sample(SAMPLE_ROWS)),
-            disturb=self.disturber(stack, data.layout),
+            disturb=self.disturbance(stack, data.layout),
         )

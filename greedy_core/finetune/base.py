@@ -10,10 +10,12 @@ from torch import Tensor
 
 from ..config import Config
 from ..datasets.dataset import Dataset
-from ..datasets.labels import Labels
 from ..errors import InputError
 from ..learners.base import LayerSettings
 from ..stack import Stack
+from ..task import numbered
+from ..task.base import Task
+from ..task.labels import Labels
 from ..training.session import Session
 
 
@@ -60,8 +62,8 @@ class TunerSettings(Config, ABC):
         """T(f, X, Y). It leaves `stack` as it is, and its result is on the CPU."""
 
     @abstractmethod
-    def restore(self, stack: Stack, classes: int | None, tensors: dict[str, Tensor]) -> "Tuned":
-        """Rebuild what `fit` gave from the pretrained stack and its `tensors()`. No labels: `classes` is None."""
+    def restore(self, stack: Stack, task: Task | None, tensors: dict[str, Tensor]) -> "Tuned":
+        """Rebuild what `fit` gave from the pretrained stack and its `tensors()`. With no labels, `task` is None."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,12 +72,19 @@ class Tuned:
 
     settings: Any  # a TunerSettings; each fine-tuner narrows it
     stack: Stack
-    classes: int | None  # 0 for regression, None if it doesn't predict
+    task: Task | None  # None if it doesn't predict
     weights: dict[str, Tensor]
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Older pickles hold the number of classes in place of the task."""
+        if "classes" in state:
+            classes = state.pop("classes")
+            state["task"] = None if classes is None else numbered(classes)
+        self.__dict__.update(state)
 
     @property
     def predicts(self) -> bool:
-        return self.classes is not None
+        return self.task is not None
 
     @property
     def class_shares(self) -> Tensor | None:

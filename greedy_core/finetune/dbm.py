@@ -11,7 +11,6 @@ from pydantic import Field
 from torch import Tensor
 
 from ..datasets.dataset import Dataset
-from ..datasets.labels import Labels
 from ..errors import InputError
 from ..features.layout import Layout
 from ..generative.dbm import Clamp, Machine
@@ -20,6 +19,8 @@ from ..generative.source import lowest_rbms
 from ..learners.base import LayerSettings
 from ..learners.rbm import RBM, RBMSettings
 from ..stack import SAMPLE_ROWS, Stack
+from ..task.base import Task
+from ..task.labels import Labels
 from ..training.kernels import Kernels
 from ..training.session import Session
 from .backprop import BackpropSettings
@@ -38,7 +39,7 @@ class PredictorSettings(BackpropSettings):
 
 
 class DBMSettings(JointSettings):
-    version: ClassVar[int] = 2  # raise it with backprop's, which trains the predictor
+    version: ClassVar[int] = 3  # raise it with backprop's, which trains the predictor
 
     kind: Literal["dbm"]
     momentum: float = Field(0, ge=0, lt=1)  # with it, the weights overshoot the chains that they are chasing
@@ -59,7 +60,7 @@ class DBMSettings(JointSettings):
     def fit(self, stack: Stack, data: Dataset, labels: Labels | None, *, seed: int, session: Session) -> Tuned:
         labels = usable(labels)
         weights = self.train_jointly(DBMStep, stack, data, labels, seed, session)
-        dbm = TunedDBM(self, stack, labels.classes if labels else None, weights)
+        dbm = TunedDBM(self, stack, labels.task if labels else None, weights)
         if labels is None:
             return dbm
         typical_means = dbm.posterior(data.sample(SAMPLE_ROWS))
@@ -68,12 +69,12 @@ class DBMSettings(JointSettings):
         with tempfile.TemporaryDirectory() as folder:
             spill = None if known.resident else Path(folder)
             inputs = known.map(dbm.augmented, start.layers[0].layout, spill)
-            network = self.predictor.fit(start, inputs, labels.subset(labels.known), seed=seed, session=session)
+            network = self.predictor.fit(start, inputs, labels.given, seed=seed, session=session)
         predictor = {PREDICTOR + name: tensor for name, tensor in network.tensors().items()}
-        return self.restore(stack, labels.classes, weights | predictor)
+        return self.restore(stack, labels.task, weights | predictor)
 
-    def restore(self, stack: Stack, classes: int | None, tensors: dict[str, Tensor]) -> Tuned:
-        return TunedDBM(self, stack, classes, tensors)
+    def restore(self, stack: Stack, task: Task | None, tensors: dict[str, Tensor]) -> Tuned:
+        return TunedDBM(self, stack, task, tensors)
 
 
 class TunedDBM(Tuned):
@@ -83,12 +84,12 @@ class TunedDBM(Tuned):
 
     @cached_property
     def net(self) -> BeliefNet:
-        return self.settings.net(self.stack, self.classes).with_tensors(self.weights)
+        return self.settings.net(self.stack, self.task).with_tensors(self.weights)
 
     @cached_property
     def predictor(self) -> Tuned:
         own = {name.removeprefix(PREDICTOR): t for name, t in self.weights.items() if name.startswith(PREDICTOR)}
-        return self.settings.predictor.restore(self.unrolled(), self.classes, own)
+        return self.settings.predictor.restore(self.unrolled(), self.task, own)
 
     def posterior(self, features: Tensor) -> list[Tensor]:
         """Infer every layer's means by mean-field, from the input upward."""

@@ -7,9 +7,10 @@ from pydantic import Field
 from torch import Tensor
 
 from ..datasets.dataset import Dataset
-from ..datasets.labels import Labels
 from ..errors import InputError
 from ..stack import Stack
+from ..task.base import Task
+from ..task.labels import Labels
 from ..training.session import Session
 from .base import Tuned, TunerSettings
 
@@ -32,7 +33,8 @@ class Neighbours(Tuned):
         # cdist's shortcut through a product is too coarse near zero for an inverse.
         distances = (codes[:, None] - known[nearest]).norm(dim=2).float()
         votes = 1 / (distances + 1e-3)
-        labels = Labels(self.weights["labels"][nearest].flatten(), self.classes or 0)
+        assert self.task is not None
+        labels = Labels(self.weights["labels"][nearest].flatten(), self.task)
         targets = labels.targets.unflatten(0, votes.shape)  # [rows, count, outputs]
         return (votes[:, :, None] * targets).sum(dim=1) / votes.sum(dim=1, keepdim=True)
 
@@ -56,7 +58,7 @@ class KNNSettings(TunerSettings):
         features = torch.cat([stack.encode(chunk) for chunk in data.subset(labels.known).chunks()])
         if features.numel() <= PRECISE_CELLS:
             features = features.double()
-        return self.restore(stack, labels.classes, {"features": features, "labels": labels.values[labels.known]})
+        return self.restore(stack, labels.task, {"features": features, "labels": labels.values[labels.known]})
 
-    def restore(self, stack: Stack, classes: int | None, tensors: dict[str, Tensor]) -> Tuned:
-        return Neighbours(self, stack, classes, tensors)
+    def restore(self, stack: Stack, task: Task | None, tensors: dict[str, Tensor]) -> Tuned:
+        return Neighbours(self, stack, task, tensors)

@@ -9,11 +9,12 @@ from torch import Tensor
 from torch.nn.functional import softplus
 
 from ..datasets.dataset import Dataset
-from ..datasets.labels import Labels
 from ..generative.dbm import Clamp
 from ..generative.dbn import BeliefNet
 from ..generative.source import lowest_rbms
 from ..stack import Stack
+from ..task.base import Task
+from ..task.labels import Labels
 from ..training.session import Session
 from .base import Tuned
 from .shared.joint import JointSettings, JointStep, usable
@@ -32,14 +33,14 @@ class UpDownSettings(JointSettings):
     def fit(self, stack: Stack, data: Dataset, labels: Labels | None, *, seed: int, session: Session) -> Tuned:
         labels = usable(labels)
         weights = self.train_jointly(UpDownStep, stack, data, labels, seed, session)
-        dbn = self.restore(stack, labels.classes if labels else None, weights)
-        if not dbn.classes:
+        dbn = self.restore(stack, labels.task if labels else None, weights)
+        if not (dbn.task and dbn.task.classes):
             return dbn
         counts = torch.stack([dbn.predict(chunk).sum(dim=0) for chunk in data.chunks()]).sum(dim=0)
-        return self.restore(stack, dbn.classes, weights | {"class_shares": counts / data.rows})
+        return self.restore(stack, dbn.task, weights | {"class_shares": counts / data.rows})
 
-    def restore(self, stack: Stack, classes: int | None, tensors: dict[str, Tensor]) -> Tuned:
-        return TunedDBN(self, stack, classes, tensors)
+    def restore(self, stack: Stack, task: Task | None, tensors: dict[str, Tensor]) -> Tuned:
+        return TunedDBN(self, stack, task, tensors)
 
 
 class TunedDBN(Tuned):
@@ -47,7 +48,7 @@ class TunedDBN(Tuned):
 
     @cached_property
     def net(self) -> BeliefNet:
-        return self.settings.net(self.stack, self.classes).with_tensors(self.weights)
+        return self.settings.net(self.stack, self.task).with_tensors(self.weights)
 
     def predict(self, features: Tensor) -> Tensor:
         """Predict by comparing the top RBM's free energy with each target in turn."""

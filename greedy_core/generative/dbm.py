@@ -7,6 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from ..features.layout import Layout
 from ..learners.rbm import RBM
 from ..training.kernels import Kernels
 from .units import Units
@@ -62,9 +63,9 @@ class Machine:
             biases.append(rbm.bias * share / (1 if is_top else rbm.up))
         return Machine(units, tuple(weights), tuple(biases))
 
-    def with_target(self, classes: int) -> "Machine":
+    def with_target(self, layout: Layout) -> "Machine":
         """Attach target units to the top layer by zero weights, which leave the distribution as it is."""
-        target = Units.target(classes)
+        target = Units(layout)
         top = self.biases[-1]
         weight = top.new_zeros(target.layout.width, len(top))
         bias = top.new_zeros(len(weight))

@@ -234,9 +234,9 @@ def _predicted_labels(model: Trained, samples: Tensor) -> Tensor:
 
 
 def _classes(model: Trained) -> int:
-    if model.tuned is None or not model.tuned.classes:
+    if model.tuned is None or model.tuned.task is None or not model.tuned.task.classes:
         raise InputError(
             "This model has no classes, so it can't sample for a label. "
             "Leave the label out, or fine-tune the model on class labels."
         )
-    return model.tuned.classes
+    return model.tuned.task.outputs

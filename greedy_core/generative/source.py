@@ -10,6 +10,7 @@ from ..errors import InputError
 from ..learners.base import Layer
 from ..learners.rbm import RBM
 from ..stack import Stack
+from ..task.base import Task
 from .dbm import Machine
 from .dbn import BeliefNet
 
@@ -26,7 +27,7 @@ class Predictor(Protocol):
     """A fine-tuned network, as far as sampling needs one."""
 
     @property
-    def classes(self) -> int | None: ...
+    def task(self) -> Task | None: ...
 
     @property
     def class_shares(self) -> Tensor | None: ...

@@ -26,11 +26,6 @@ class Units:
     def hidden(rbm: RBM) -> "Units":
         return Units(rbm.output_layout, rbm if rbm.settings.hidden == "rectified" else None)
 
-    @staticmethod
-    def target(classes: int) -> "Units":
-        """Make one-of-K units for classes, or one Gaussian unit for a standardised value."""
-        return Units(Layout(softmax=(classes,)) if classes else Layout(gaussian=1))
-
     @property
     def binary(self) -> bool:
         return self.layout.bernoulli == self.layout.width

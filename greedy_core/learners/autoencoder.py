@@ -7,8 +7,9 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
+from ..config import is_unset
+from ..disturbances import noise
 from ..errors import InputError
-from ..features.disturbances import swapped
 from ..features.layout import Layout
 from ..randomness import Random
 from ..training.autograd_step import AutogradStep
@@ -19,9 +20,6 @@ from ..training.step import Step
 from .base import Layer, LayerSettings, Lesson, initial_tensors, random_weight
 
 MATRICES = "weight", "decoder"
-# On top of rectified units, weights of the usual size decode to noise, and the first steps cure that by turning half
-# the units off for good. It takes both of these settings to keep them alive.
-GENTLE_START = {"initial_scale": 0.1, "learning_rate": 0.001}
 
 
 class AutoencoderSettings(LayerSettings):
@@ -35,8 +33,13 @@ class AutoencoderSettings(LayerSettings):
     contraction: float = Field(0, ge=0)  # the cost of the Jacobian's squared norm
     sparsity: float | None = Field(None, gt=0, lt=1)  # the target for each unit's mean activity
     sparsity_cost: float = Field(1, ge=0)
-    # The first weights' size, as a share of Glorot's. It is left out at 1, where it would change stored keys.
-    initial_scale: float = Field(1, gt=0, le=10, exclude_if=lambda scale: scale == 1)
+    initial_scale: float | None = Field(None, gt=0, le=10, exclude_if=is_unset)  # as a share of Glorot's; default: 1
+
+    def above(self, lower: LayerSettings) -> Self:
+        """On unbounded units, weights of the usual size decode to noise, and the first steps cure that by turning half
+        the units off for good. It takes both smaller weights and a lower rate to keep them alive.
+        """
+        return self if lower.bounded or self.patch else self.with_defaults(initial_scale=0.1, learning_rate=0.001)
 
     def resolve(self, layout: Layout, rows: int) -> Self:
         if self.noise != "gaussian" and self.noise_level >= 1:
@@ -54,7 +57,8 @@ class AutoencoderSettings(LayerSettings):
         return Autoencoder(self, layout, tensors)
 
     def initial(self, layout: Layout, sample: Tensor, random: Random, below: Layer | None) -> "Autoencoder":
-        return self._starting_from(self.initial_scale * random_weight(self.units, layout.width, random), layout, sample)
+        weight = random_weight(self.units, layout.width, random)
+        return self._starting_from((self.initial_scale or 1) * weight, layout, sample)
 
     def scratch(self, layout: Layout, sample: Tensor, random: Random) -> "Autoencoder":
         # Small weights help only in pretraining. They would hold back the network that it is compared with.
@@ -74,20 +78,17 @@ class Autoencoder(Layer):
         return self.settings.activation
 
     @cached_property
-    def _sources(self) -> Tensor:
-        return self.layout.source_of_each(self.weight.device)
+    def _noise(self) -> noise.Disturbance:
+        level = self.settings.noise_level
+        by_name = {
+            "masking": noise.masking(level),
+            "gaussian": noise.gaussian(level),
+            "swap": noise.swapping(level, self.layout, self.weight.device),
+        }
+        return by_name.get(self.settings.noise or "none", noise.in_turn())
 
     def corrupt(self, clean: Tensor, random: Random) -> Tensor:
-        """Masking keeps each input's mean; swapping takes a whole source column from another row of the batch."""
-        level = self.settings.noise_level
-        match self.settings.noise:
-            case "masking":
-                return random.dropout(clean, level)
-            case "gaussian":
-                return clean + level * random.normal(clean.shape)
-            case "swap":
-                return swapped(clean, self._sources, self.layout.source_columns, level, random)
-        return clean
+        return self._noise(clean, random)
 
     def jacobian_norm(self, code: Tensor) -> Tensor:
         """Measure how fast the code changes with the input that gave it: ‖∂h/∂x‖², as [rows]."""

@@ -15,9 +15,10 @@ from torch.nn.functional import linear
 
 from ..config import is_unset
 from ..datasets.dataset import Dataset
-from ..datasets.labels import Labels
 from ..features.layout import Layout
+from ..probe.kernel_ridge import linear_ridge
 from ..randomness import Random
+from ..task.labels import Labels
 from ..training.kernels import ACTIVATIONS, Activation, Kernels
 from ..training.optimiser import Training
 from ..training.step import Step
@@ -70,6 +71,10 @@ class LayerSettings(Training, ABC):
     def distributable(self) -> bool:
         """Whether a batch may be shared out among the processes of a torchrun job."""
         return True
+
+    def above(self, lower: "LayerSettings") -> Self:
+        """These settings, with any defaults that depend on the layer below."""
+        return self
 
     def check_below(self, lower: Sequence["LayerSettings"], inputs: Sequence[Layout]) -> None:
         """Refuse to sit on the `lower` layers, whose inputs are `inputs`. Most learners can sit on any."""
@@ -204,11 +209,7 @@ class Layer(ABC):
     def with_fitted_decoder(self, sample: Tensor) -> Self:
         """This layer with a decoder from ridge regression, for a learner that trains none of its own."""
         codes = self.encode(sample)
-        centred = (codes - codes.mean(dim=0)).double()
-        kernel = centred @ centred.T  # the dual form: the sample is small, but there may be many units
-        kernel.diagonal().add_(DECODER_PENALTY * kernel.diagonal().mean() + 1e-6)
-        shares = torch.linalg.solve(kernel, (sample - sample.mean(dim=0)).double())
-        decoder = (centred.T @ shares).float()
+        decoder = linear_ridge(codes, sample, DECODER_PENALTY)
         visible_bias = sample.mean(dim=0) - codes.mean(dim=0) @ decoder
         return self.with_tensors({"decoder": decoder, "visible_bias": visible_bias})
 

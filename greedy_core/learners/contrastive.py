@@ -13,8 +13,9 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy, normalize
 
 from ..config import is_unset
-from ..features.disturbances import Disturbances
+from ..disturbances.settings import Disturbances
 from ..features.layout import Layout
+from ..modalities import modality_of
 from ..randomness import Random
 from ..training.autograd_step import AutogradStep
 from ..training.kernels import Activation, Kernels
@@ -72,7 +73,7 @@ class Contrastive(Layer):
 
     def step_within(self, outer: Layer, kernels: Kernels, lesson: Lesson) -> Step:
         layout = lesson.data.layout
-        disturbances = self.settings.disturbances or Disturbances.usual(layout)
+        disturbances = self.settings.disturbances or modality_of(layout).usual_disturbances(layout)
         below = [layer.to(kernels.device) for layer in lesson.below]
         random = Random()
         head = {

@@ -17,12 +17,13 @@ from torch.nn.functional import adaptive_avg_pool2d, avg_pool2d, conv2d
 from ..datasets.dataset import Dataset
 from ..errors import InputError
 from ..features.layout import Layout
+from ..features.whitening import Whitening
+from ..modalities import modality_of
 from ..randomness import Random
 from ..training.kernels import Kernels
 from ..training.step import Step
 from .base import SAMPLE_ROWS, Layer, LayerSettings, Lesson, Size
 from .patches import Patches
-from .whitening import Whitening
 
 MOST_PATCHES = 200_000
 MOST_PATCH_CELLS = 100_000_000  # the training patches are held in memory
@@ -45,8 +46,7 @@ class OnPatches:
 
     def resolve(self, layout: Layout, rows: int) -> LayerSettings:
         patches = patches_of(self.settings, layout)
-        # A sensor's level and size are its signal, where a photo's brightness and contrast are mostly the lighting.
-        settings = self.settings.with_defaults(normalise=not layout.is_sequence)
+        settings = self.settings.with_defaults(normalise=modality_of(layout).normalises_patches)
         if settings.normalise and patches.values == 1:
             raise InputError("a patch of one value has no contrast. Raise `patch`, or set `normalise: false`.")
         outputs = math.prod(patches.output_shape(settings.units))

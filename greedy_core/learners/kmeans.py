@@ -9,12 +9,12 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from ..features.layout import Layout
+from ..features.whitening import Whitening
 from ..randomness import Random
 from ..training.kernels import Activation, Kernels
 from ..training.optimiser import Optimiser
 from ..training.step import Step
 from .base import SAMPLE_ROWS, Layer, LayerSettings, Lesson
-from .whitening import Whitening
 
 TRAINING_ROWS = 500_000  # centroids settle in far fewer rows than other learners' weights
 WHITENING_FLOOR = 1.0  # full whitening would give a table's noise as much weight as its structure

@@ -8,9 +8,9 @@ from pydantic import Field
 from torch import Tensor
 from torch.nn.functional import linear
 
-from ..datasets.labels import Labels, Targets
 from ..features.layout import Layout
 from ..randomness import Random
+from ..task.labels import Labels, Targets
 from ..training.autograd_step import AutogradStep
 from ..training.kernels import Activation, Kernels
 from ..training.matrix import Finish
@@ -62,8 +62,13 @@ class Supervised(Layer):
         """The temporary head reads each unit's mean over the positions."""
         assert lesson.labels is not None
         labels = lesson.labels.to(kernels.device)
-        head = self.weight.new_zeros(labels.outputs, self.settings.units)
-        weights = {"weight": self.weight, "bias": self.bias, "head": head, "head_bias": head.new_zeros(labels.outputs)}
+        head = self.weight.new_zeros(labels.task.outputs, self.settings.units)
+        weights = {
+            "weight": self.weight,
+            "bias": self.bias,
+            "head": head,
+            "head_bias": head.new_zeros(labels.task.outputs),
+        }
 
         def loss(tensors: dict[str, Tensor], batch: Tensor, rows: Tensor) -> Tensor:
             layer = outer.with_tensors({"weight": tensors["weight"], "bias": tensors["bias"]})
@@ -96,8 +101,8 @@ class HeadedStep(Step):
         steps = (settings.epochs or 1) * math.ceil(rows / self.batch_size)
         self.stride = max(1, min(LONGEST_STRIDE, steps // DECODER_STEPS))
         head = {
-            "head": layer.weight.new_zeros(labels.outputs, settings.units),
-            "head_bias": layer.weight.new_zeros(labels.outputs),
+            "head": layer.weight.new_zeros(labels.task.outputs, settings.units),
+            "head_bias": layer.weight.new_zeros(labels.task.outputs),
         }
         encoding = {"weight": layer.weight, "bias": layer.bias}
         decoding = {"decoder": layer.decoder, "visible_bias": layer.visible_bias}

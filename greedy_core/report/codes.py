@@ -4,33 +4,27 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..datasets.target import Target
-from ..evaluation.metrics import in_units
+from ..drawing import charts
+from ..drawing.parts import Picture, Section
+from ..modalities import modality_of
 from ..model import Model
-from . import charts
-from .page import Picture, Section
-from .rows import row_picture, row_table
+from ..task.base import Task
 
 TSNE_ROWS = 100  # with fewer, its clusters are mostly chance
-NAMED_CLASSES = len(charts.COLOURS) - 1
+RECONSTRUCTED = 20
 
 
 def reconstruction_section(model: Model, features: Tensor, kind: str) -> Section:
     preprocessor = model.preprocessor
-    rows = features[: 20 if preprocessor.layout.image else 4]
-    rebuilt = model.network.reconstruct(rows)
-    text = f"{kind.capitalize()} rows, up through every layer and back down."
-    if preprocessor.layout.image:
-        caption = "Above, the input; below, its reconstruction."
-        picture = row_picture(preprocessor, torch.cat([rows, rebuilt]), caption, len(rows), 50 * len(rows))
-        return Section("Reconstructions", text, [picture])
-    pairs = torch.stack([rows, rebuilt], dim=1).flatten(0, 1)
-    headings = ["input", "↳ rebuilt"] * len(rows)
-    table = row_table(preprocessor, pairs, headings, "Inputs are shown as the model sees them.")
-    return Section("Reconstructions", text, tables=[table])
+    modality = modality_of(preprocessor.layout)
+    rows = features[: min(RECONSTRUCTED, modality.rows_shown // 2)]
+    pairs = torch.stack([rows, model.network.reconstruct(rows)], dim=1)
+    caption = "Each input as the model sees it, and below it its reconstruction."
+    shown = modality.show_rows(list(pairs), ["input"] * len(pairs), caption, preprocessor)
+    return Section("Reconstructions", f"{kind.capitalize()} rows, up through every layer and back down.", [shown])
 
 
-def map_section(model: Model, target: Target | None, features: Tensor, values: Tensor | None, kind: str) -> Section:
+def map_section(model: Model, target: Task | None, features: Tensor, values: Tensor | None, kind: str) -> Section:
     """Fine-tuning pulls its own rows' classes apart, so training rows are shown as the pretrained layers have them."""
     points, method = _flatten((model.network if kind == "test" else model.stack).encode(features))
     before = "" if kind == "test" or model.tuned is None else ", before fine-tuning"
@@ -41,19 +35,8 @@ def map_section(model: Model, target: Target | None, features: Tensor, values: T
     caption = "Rows that lie close together have similar codes."
     if target is None or values is None:
         picture = Picture(charts.code_map(points, [charts.COLOURS[0]]), caption)
-    elif target.task == "regression":
-        picture = Picture(charts.code_map(points, in_units(target, values.numpy()), "target"), caption)
     else:
-        classes = values.nan_to_num(-1).long().numpy()
-        counts = np.bincount(classes[classes >= 0], minlength=1)
-        commonest = np.argsort(-counts, kind="stable")[:NAMED_CLASSES]
-        named = sorted(k for k in commonest if counts[k])
-        colour_of = dict(zip(named, charts.COLOURS, strict=False))
-        colours = [colour_of.get(k, charts.GREY) for k in classes]
-        legend = charts.legend([str(target.classes[k]) for k in named])
-        if charts.GREY in colours:
-            legend.append(("other, or no label", charts.GREY))
-        picture = Picture(charts.code_map(points, colours), caption, legend)
+        picture = target.show_map(points, target.in_units(values.numpy()), caption)
     return Section("A map of the codes", text, [picture])
 
 

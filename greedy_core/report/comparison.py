@@ -3,10 +3,11 @@
 import numpy as np
 from matplotlib.ticker import PercentFormatter
 
+from ..drawing import charts
+from ..drawing.parts import Picture, Section, Table
 from ..evaluation.comparison.verdict import METHODS, NETWORKS, Comparison
-from ..evaluation.intervals import estimate
-from . import charts
-from .page import Page, Picture, Section, Table
+from ..task.intervals import estimate
+from .page import Page
 
 
 def comparison_report(name: str, comparison: Comparison) -> str:
@@ -33,45 +34,42 @@ def _title(method: str) -> str:
     return name[0].upper() + name[1:]
 
 
-def _metric(comparison: Comparison) -> str:
-    return "RMSE" if comparison.classes is None else "error"
-
-
 def _methods(comparison: Comparison) -> Section:
     ranked = sorted(comparison.losses, key=lambda method: comparison.error(method).mean)
-    axes = charts.new_axes(_metric(comparison), "", (8, 2.7))
+    axes = charts.new_axes(comparison.task.metric_title, "", (8, 2.7))
     rows = []
     for place, method in enumerate(ranked):
         mean, low, high = comparison.error(method)
         colour = charts.COLOURS[NETWORKS.index(method) if method in NETWORKS else 7]
         axes.plot([low, high], [place, place], color=colour, linewidth=2)
         axes.plot(mean, place, "o", color=colour)
-        change, least, most = map(comparison.change, comparison.difference(method, "pretrained"))
+        change, least, most = map(comparison.task.written_change, comparison.difference(method, "pretrained"))
         paired = f"{change} ({least} to {most})"
-        interval = f"{comparison.amount(low)} to {comparison.amount(high)}"
-        rows.append([_title(method), comparison.amount(mean), interval, "" if method == "pretrained" else paired])
-        if comparison.classes is not None:
-            rows[-1].append(f"{comparison.balanced_accuracy(method):.2%}")
+        interval = f"{comparison.task.written(low)} to {comparison.task.written(high)}"
+        rows.append([_title(method), comparison.task.written(mean), interval, "" if method == "pretrained" else paired])
+        rows[-1] += [f"{share:.2%}" for share in comparison.more_figures(method).values()]
     axes.set_yticks(range(len(ranked)), list(map(_title, ranked)))
     axes.set_ylim(len(ranked) - 0.5, -0.5)
-    header = ["method", _metric(comparison), "95% interval", "change from the pretrained network"]
-    if comparison.classes is not None:
+    header = ["method", comparison.task.metric_title, "95% interval", "change from the pretrained network"]
+    if comparison.task.is_share:
         axes.xaxis.set_major_formatter(PercentFormatter(1))
-        header.append("balanced accuracy")
+    header += [name.replace("_", " ") for name in comparison.more_figures("pretrained")]
     return Section(
         "Every method",
         "The intervals count the noise of the repeats (seeds and label draws) and of the scored rows. "
         "The pretrained layers are the same in every repeat.",
-        [Picture(charts.png(axes), "Lower is better.")],
-        [Table(header, rows, "Changes are paired on the same rows, so one can be clear where the bars overlap.")],
+        [
+            Picture(charts.png(axes), "Lower is better."),
+            Table(header, rows, "Changes are paired on the same rows, so one can be clear where the bars overlap."),
+        ],
     )
 
 
 def _curves(comparison: Comparison) -> Section:
     def picture(curves: dict[str, dict[int, float]], names: list[str], x: str, caption: str) -> Picture:
         points = {method: (list(curve), list(curve.values())) for method, curve in curves.items()}
-        percent = comparison.classes is not None
-        chart = charts.lines(points, x, _metric(comparison), percent=percent, log=x == "labels")
+        percent = comparison.task.is_share
+        chart = charts.lines(points, x, comparison.task.metric_title, percent=percent, log=x == "labels")
         return Picture(chart, caption, charts.legend(names))
 
     return Section(
@@ -95,14 +93,14 @@ def _curves(comparison: Comparison) -> Section:
 
 
 def _mechanism(comparison: Comparison) -> Section:
-    metric = _metric(comparison)
+    metric = comparison.task.metric_title
     axes = charts.new_axes(f"training {metric}", f"test {metric}", (8, 3.2))
     for method, colour, marker in zip(NETWORKS, charts.COLOURS, "oD", strict=False):
         training = comparison.training_errors[method]
         test = comparison.errors_by_repeat(method)
         axes.plot(training, test, marker, color=colour, alpha=0.75, clip_on=False)
     axes.set_xlim(left=0)
-    if comparison.classes is not None:
+    if comparison.task.is_share:
         axes.set_xlim(right=max(axes.get_xlim()[1], 0.01))
         axes.xaxis.set_major_formatter(PercentFormatter(1))
         axes.yaxis.set_major_formatter(PercentFormatter(1))
@@ -110,8 +108,8 @@ def _mechanism(comparison: Comparison) -> Section:
     pretrained = comparison.training_errors["pretrained"]
     scratch = comparison.training_errors["scratch"]
     text = (
-        f"Training {metric} is {comparison.amount(pretrained.mean())} with pretraining "
-        f"and {comparison.amount(scratch.mean())} without. "
+        f"Training {metric} is {comparison.task.written(pretrained.mean())} with pretraining "
+        f"and {comparison.task.written(scratch.mean())} without. "
     )
     if comparison.verdict == "helps":
         # The training rows are the very thing measured, so only the repeats are noise.

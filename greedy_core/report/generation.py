@@ -3,23 +3,21 @@
 They are computed on the CPU, because a report is written outside the GPU's queue.
 """
 
-from collections.abc import Sequence
-
-import torch
 from torch import Tensor
 
 from .. import generative
+from ..drawing.parts import Section, Table, number, shorten
 from ..errors import InputError
 from ..generative.sampling import trained_by_cd_1
+from ..modalities import modality_of
 from ..model import Model
 from ..training.device import CPU
-from .page import Section, Table, number, shorten
-from .rows import row_picture, row_table
 
 STEPS = 300  # for the likelihood, and for the samples of a small model
 LARGE, LARGE_STEPS = 20_000, 1000  # with more weights, chains need longer
 BUDGET = 1_700_000_000  # weights × steps; a model that would get under half of STEPS is left to the commands
 SHOWN_CLASSES = 12
+COLUMNS = 20
 
 
 def generation_sections(model: Model, features: Tensor) -> list[Section]:
@@ -44,40 +42,25 @@ def generation_sections(model: Model, features: Tensor) -> list[Section]:
 
 
 def _samples(model: Model, steps: int, each: int) -> Section:
+    """Up to `each` samples of each class, if there are a few classes."""
     classes = model.target.classes if model.target and model.predicts else ()
+    modality = modality_of(model.preprocessor.layout)
+    notes: list[str] = []
     if 0 < len(classes) <= SHOWN_CLASSES:
-        return _samples_by_class(model, classes, steps, each)
-    preprocessor = model.preprocessor
-    image = preprocessor.layout.image
-    notes: list[str] = []
-    samples = generative.sample(model, 100 if image else 10, steps=steps, device=CPU, notes=notes)
-    text = _about_samples(model, steps, notes)
-    if image:
-        picture = row_picture(preprocessor, samples, "Each is from its own chain.", 20, 1000)
-        return Section("Samples", text, [picture])
-    table = row_table(preprocessor, samples, [""] * len(samples), "Invented rows.")
-    return Section("Samples", text, tables=[table])
-
-
-def _samples_by_class(model: Model, classes: Sequence[object], steps: int, each: int) -> Section:
-    preprocessor = model.preprocessor
-    image = preprocessor.layout.image
-    notes: list[str] = []
-
-    each = each if image else max(2, 10 // len(classes))
-    names = [shorten(name, 24) for name in classes]
-    groups = generative.sample_by_class(model, each, steps=steps, device=CPU, notes=notes)
-    text = _about_samples(model, steps, notes)
-    if image:
-        blank = torch.zeros(each, preprocessor.layout.width)
-        columns = [torch.cat([group, blank])[:each] for group in groups]
-        samples = torch.stack(columns, dim=1).flatten(0, 1)
-        caption = f"A column for each class: {', '.join(names)}. A class that the chains seldom reach has gaps."
-        picture = row_picture(preprocessor, samples, caption, len(groups), 60 * len(groups))
-        return Section("Samples by class", text, [picture])
-    headings = [name for name, group in zip(names, groups, strict=True) for _ in group]
-    table = row_table(preprocessor, torch.cat(groups), headings, "Invented rows, each after its class.")
-    return Section("Samples by class", text, tables=[table])
+        title = "Samples by class"
+        caption = "A class that the chains seldom reach has fewer."
+        each = min(each, max(2, modality.rows_shown // len(classes)))
+        groups = generative.sample_by_class(model, each, steps=steps, device=CPU, notes=notes)
+        headings = [shorten(name, 24) for name in classes]
+    else:
+        title = "Samples"
+        caption = "Each is from its own chain."
+        groups = list(
+            generative.sample(model, modality.rows_shown, steps=steps, device=CPU, notes=notes).chunk(COLUMNS)
+        )
+        headings = [""] * len(groups)
+    shown = modality.show_rows(groups, headings, caption, model.preprocessor)
+    return Section(title, _about_samples(model, steps, notes), [shown])
 
 
 def _about_samples(model: Model, steps: int, notes: list[str]) -> str:
@@ -93,7 +76,7 @@ def _likelihood(estimates: dict[str, generative.Likelihood], rows: int, steps: i
         f"In nats per row, on {rows:,} rows; higher is better. Forward AIS tends to flatter and reverse AIS to "
         f"understate. At only {steps} temperatures they may be far apart; "
         "`greedy evaluate --likelihood` narrows the gap.",
-        tables=[Table(["model", "forward", "reverse", "estimates"], lines, "± is one standard error.")],
+        parts=[Table(["model", "forward", "reverse", "estimates"], lines, "± is one standard error.")],
     )
 
 

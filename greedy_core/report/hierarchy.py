@@ -1,24 +1,22 @@
-"""What a convolutional stack has learned, shown as the parts of real pictures that excite its units most."""
+"""What a convolutional stack has learned, shown as the parts of real rows that excite its units most."""
 
 import math
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from ..datasets.prepare import Prepared
+from ..drawing.parts import Picture
 from ..learners.convolution import Convolution
 from ..learners.patches import Patches
+from ..modalities import modality_of
 from ..stack import Stack
-from .images import image_grid
-from .page import Picture
-from .rows import as_images, subsample
+from .rows import subsample
 
 SEARCHED_ROWS = 1000
 SHOWN_UNITS = 16
-SHOWN_PATCHES = 6  # for each unit, each from another picture
+SHOWN_PATCHES = 6  # for each unit, each from another row
 ROWS_AT_ONCE = 20
-TILE_PIXELS = 60
 
 
 def hierarchy_pictures(stack: Stack, prepared: Prepared, lowest: int = 1) -> list[Picture]:
@@ -31,7 +29,7 @@ def hierarchy_pictures(stack: Stack, prepared: Prepared, lowest: int = 1) -> lis
             strengths, places = _peaks(Stack(stack.layers[: depth - 1]), layer, features)
             geometry = [lower.patches for lower in layers[:depth]]
             pictures.append(_picture(strengths, places, geometry, features, prepared))
-    return pictures
+    return [picture for picture in pictures if picture]
 
 
 def _peaks(below: Stack, layer: Convolution, features: Tensor) -> tuple[Tensor, Tensor]:
@@ -42,7 +40,7 @@ def _peaks(below: Stack, layer: Convolution, features: Tensor) -> tuple[Tensor, 
 
 def _picture(
     strengths: Tensor, places: Tensor, geometry: list[Patches], features: Tensor, prepared: Prepared
-) -> Picture:
+) -> Picture | None:
     total = strengths.shape[1]
     # Evenly spaced among the units that tell pictures apart best, so that they are varied as well as clear.
     ranked = strengths.std(dim=0, correction=0).argsort(descending=True, stable=True)
@@ -54,16 +52,13 @@ def _picture(
     for rows in favourites:
         for row, unit in zip(rows, units, strict=True):
             down, across = divmod(int(places[row, unit]), geometry[-1].positions[1])
-            whole = as_images(prepared.preprocessor, features[row][None], thin=False)[0]
+            whole = features[row].reshape(geometry[0].grid)
             crops.append(whole[seen_by(geometry, down, axis=0), seen_by(geometry, across, axis=1)])
     height = min(crop.shape[0] for crop in crops)  # overlapping pools make some a pixel larger
     width = min(crop.shape[1] for crop in crops)
-    tiles = np.stack([crop[:height, :width] for crop in crops])
-    caption = (
-        f"Layer {len(geometry)}: a column for each of {len(units)} of its {total:,} units, with the "
-        f"{height} × {width} patches that excite it most, among {len(features):,} training pictures."
-    )
-    return Picture(image_grid(tiles, len(units), TILE_PIXELS * len(units)), caption, pixels=True)
+    patches = torch.stack([crop[:height, :width] for crop in crops]).unflatten(0, favourites.shape)
+    caption = f"Layer {len(geometry)}: what excites {len(units)} of its {total:,} units most, in {len(features):,} rows"
+    return modality_of(prepared.preprocessor.layout).show_patches(patches, caption, prepared.preprocessor)
 
 
 def seen_by(geometry: list[Patches], position: int, axis: int) -> slice:

@@ -4,40 +4,34 @@ import base64
 from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
+from torch import Tensor
 
-from .images import image_grid
-from .page import Page, Picture, Section
+from ..drawing.images import image_grid
+from ..drawing.parts import Picture, Section
+from ..features.preprocess import Preprocessor
+from ..modalities import modality_of
+from .page import Page
 
 PICTURE_PIXELS = 256
 SOUND_TYPES = {".flac": "audio/flac", ".mp3": "audio/mpeg", ".ogg": "audio/ogg"}
 
 
-def page_of_images(model: str, images: np.ndarray, captions: Sequence[str]) -> str:
-    """One self-contained HTML page, with each image over its caption."""
+def labelling_page(
+    model: str, rows: Tensor, preprocessor: Preprocessor, captions: Sequence[str], sounds: Sequence[Path | None]
+) -> str:
+    """One self-contained HTML page, with a picture of each row over its caption, and a player for any sound."""
+    modality = modality_of(preprocessor.layout)
     pictures = [
-        Picture(image_grid(image[None], width=PICTURE_PIXELS), caption, pixels=True)
-        for image, caption in zip(images, captions, strict=True)
+        Picture(image_grid(image[None], width=PICTURE_PIXELS), caption, pixels=True, sound=_address(sound))
+        for image, caption, sound in zip(modality.as_images(rows, preprocessor), captions, sounds, strict=True)
     ]
-    text = "The most useful come first. They are shown at the size at which the model sees them."
-    return _page(model, Section(f"{len(pictures):,} images", text, pictures, dense=True))
+    text = f"The most useful come first. {modality.about_images}"
+    section = Section(f"{len(pictures):,} {modality.noun}", text, pictures, dense=True)
+    return Page(title="What to label next", subtitle=f"Chosen by {model}", sections=[section]).html()
 
 
-def page_of_clips(model: str, spectra: np.ndarray, captions: Sequence[str], files: Sequence[Path | None]) -> str:
-    """The same for [clips, frames, bands] spectra, each with a player for its file if it has one."""
-    pictures = []
-    for spectrum, caption, file in zip(spectra, captions, files, strict=True):
-        brightness = (spectrum - spectrum.min()) / (np.ptp(spectrum) + 1e-6)
-        png = image_grid(brightness.T[None, ::-1], width=PICTURE_PIXELS)
-        pictures.append(Picture(png, caption, pixels=True, sound=_address(file) if file else ""))
-    text = "The most useful come first. In each picture time runs to the right, and pitch upwards."
-    return _page(model, Section(f"{len(pictures):,} clips", text, pictures, dense=True))
-
-
-def _address(file: Path) -> str:
+def _address(file: Path | None) -> str:
+    if file is None:
+        return ""
     media_type = SOUND_TYPES.get(file.suffix.lower(), "audio/wav")
     return f"data:{media_type};base64,{base64.b64encode(file.read_bytes()).decode()}"
-
-
-def _page(model: str, section: Section) -> str:
-    return Page(title="What to label next", subtitle=f"Chosen by {model}", sections=[section]).html()

@@ -6,15 +6,17 @@ import torch
 import yaml
 
 from ..datasets.prepare import Prepared
+from ..drawing import charts
+from ..drawing.parts import Picture, Section, number
 from ..evaluation.cross_validation import OutOfFold
 from ..features.layout import Layout
 from ..model import Model
 from ..spec import Spec
+from ..task.base import Task
 from ..training.session import Epoch
-from . import charts
 from .codes import map_section, reconstruction_section
 from .generation import generation_sections
-from .page import Page, Picture, Section, number
+from .page import Page
 from .predictions import prediction_section
 from .recordings import recording_section
 from .rows import subsample
@@ -22,18 +24,13 @@ from .units import unit_sections
 
 SHOWN_ROWS = 500
 FEW_TEST_ROWS = 100  # with fewer, the pictures show training rows
-METRICS = {
-    "cv_error": "Cross-validated error",
-    "cv_rmse": "Cross-validated RMSE",
-    "test_error": "Test error",
+OTHER_METRICS = {
     "test_balanced_accuracy": "Balanced accuracy",
     "test_auc": "AUC",
     "test_log_loss": "Log loss",
-    "test_rmse": "Test RMSE",
     "test_r2": "R²",
     "test_reconstruction_error": "Reconstruction error",
 }
-SHARES = ("cv_error", "test_error", "test_balanced_accuracy")
 SHARED_AXES = ("loss", "swap rate")  # curves whose names end alike share a chart; any other has its own scale
 PERCENT_AXES = ("validation error", "swap rate")
 ADVICE = {"swap rate": " If the lowest falls under 10%, few states cross the ladder: raise `temperatures`."}
@@ -69,29 +66,30 @@ def run_report(
     return Page(
         title=spec.name,
         subtitle=_subtitle(model, prepared),
-        figures=_figures(metrics),
+        figures=_figures(metrics, prepared.target),
         notes=notes,
         sections=[section for section in sections if section],
     ).html()
 
 
-def _figures(metrics: Mapping[str, float]) -> dict[str, str]:
+def _figures(metrics: Mapping[str, float], task: Task | None) -> dict[str, str]:
     """The headline. A run is cross-validated when its test rows are too few, so their figures are then left out."""
-    name = next((name for name in ("cv_error", "cv_rmse") if name in metrics), None)
-    if name is None:
-        return {title: _shown(name, metrics[name]) for name, title in METRICS.items() if name in metrics}
-    ends = ("low", "high", "rival", "constant")
-    low, high, rival, constant = (_shown(name, metrics[f"{name}_{end}"]) for end in ends)
-    return {
-        METRICS[name]: _shown(name, metrics[name]),
-        "Its 95% interval": f"{low} to {high}",
-        "The best plain rival": rival,
-        "A constant guess": constant,
-    }
-
-
-def _shown(name: str, value: float) -> str:
-    return f"{value:.2%}" if name in SHARES else number(value)
+    figures = {}
+    if task and (name := f"cv_{task.metric}") in metrics:
+        ends = ("low", "high", "rival", "constant")
+        low, high, rival, constant = (task.written(metrics[f"{name}_{end}"]) for end in ends)
+        return {
+            f"Cross-validated {task.metric_title}": task.written(metrics[name]),
+            "Its 95% interval": f"{low} to {high}",
+            "The best plain rival": rival,
+            "A constant guess": constant,
+        }
+    if task and (name := f"test_{task.metric}") in metrics:
+        figures[f"Test {task.metric_title}"] = task.written(metrics[name])
+    for name, title in OTHER_METRICS.items():
+        if name in metrics:
+            figures[title] = f"{metrics[name]:.2%}" if name.endswith("accuracy") else number(metrics[name])
+    return figures
 
 
 def _subtitle(model: Model, prepared: Prepared) -> str:
@@ -125,7 +123,7 @@ def _curves(histories: Mapping[str, Sequence[Epoch]]) -> Section | None:
             chart = charts.lines(curves, "epoch", axis, percent=axis in PERCENT_AXES, small=True)
             legend = charts.legend(list(curves)) if len(curves) > 1 else ()
             pictures.append(Picture(chart, caption + ADVICE.get(axis, ""), legend))
-    return Section("Training curves", pictures=pictures, dense=True) if pictures else None
+    return Section("Training curves", parts=pictures, dense=True) if pictures else None
 
 
 def _settings(spec: Spec, model: Model) -> Section:

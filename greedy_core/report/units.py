@@ -5,90 +5,96 @@ import torch
 from torch import Tensor
 
 from ..datasets.prepare import Prepared
+from ..drawing.parts import Part, Picture, Section, Table, cell, shorten
 from ..features.preprocess import Preprocessor
+from ..modalities import modality_of
 from ..stack import Stack
-from . import charts
-from .favourites import favourites_section
 from .hierarchy import hierarchy_pictures
-from .images import image_grid
-from .page import Picture, Section, Table, shorten
-from .recordings import filter_pictures
-from .rows import cell, subsample, thinned
+from .rows import subsample
 
 SAMPLE_ROWS = 1000
 TOP_SHARE = 0.05  # of the rows, whose mean shows what a unit responds to
 MAX_UNITS = 96
-GRID_COLUMNS = 16
-HEATMAP_FEATURES = 30
-HEATMAP_UNITS = 40
 DESCRIBED_UNITS = 6
+FAVOURITE_UNITS = 10  # of each layer
+FAVOURITE_ROWS = 8  # for each unit
+TITLE = "What the units respond to"
 
 
 def layer_pictures(stack: Stack, prepared: Prepared) -> dict[str, bytes]:
     """PNGs of the stack's top layer, by name."""
     if stack.embedding:
         return {}
-    if stack.shaped or prepared.preprocessor.layout.centred:
-        pictures = _hierarchy(stack, prepared, lowest=len(stack.layers))
+    depth = len(stack.layers)
+    if stack.shaped:
+        pictures = hierarchy_pictures(stack, prepared, lowest=depth)
         return {"patches": pictures[0].png} if pictures else {}
     features, _ = subsample(prepared.train, None, SAMPLE_ROWS)
-    depth = len(stack.layers)
     if depth == 1:
         return {"filters": _filters(stack, features, prepared.preprocessor).png}
     units, shifts = _preferences(features, stack.encode(features))
-    return {"responses": _responses(depth, units, shifts, prepared.preprocessor).png}
+    return {"responses": _responses(depth, len(units), shifts, prepared.preprocessor).png}
 
 
 def unit_sections(stack: Stack, prepared: Prepared) -> list[Section]:
     if not stack.layers:
         return []
-    if stack.embedding:
-        return [favourites_section(stack, prepared)]
-    if stack.shaped or prepared.preprocessor.layout.centred:
+    if stack.shaped:
         text = "As pretrained, with no labels unless a layer is `supervised`. Each layer sees more of the input."
-        pictures = _hierarchy(stack, prepared)
-        return [Section("What the units respond to", text, pictures)] if pictures else []
+        patches = hierarchy_pictures(stack, prepared)
+        return [Section(TITLE, text, patches)] if patches else []
     preprocessor = prepared.preprocessor
     features, _ = subsample(prepared.train, None, SAMPLE_ROWS)
-    pictures = []
+    if stack.embedding:
+        return [_favourites(stack, features, preprocessor)]
+    parts: list[Part] = []
     described = []
     codes = features
     for depth, layer in enumerate(stack.layers, start=1):
         codes = layer.encode(codes)
         units, shifts = _preferences(features, codes)
         if depth > 1:
-            pictures.append(_responses(depth, units, shifts, preprocessor))
-        if not preprocessor.layout.image:
-            described += _described(depth, units, shifts, features, preprocessor)
+            parts.append(_responses(depth, len(units), shifts, preprocessor))
+        described += _described(depth, units, shifts, features, preprocessor)
+    if described:
+        caption = "The columns in which those rows stand out most, and their typical values there."
+        parts.append(Table(["unit", "responds to"], described, caption, prose=True))
     first = stack.layers[0].settings.weights_title
     sections = [Section(first, "As pretrained, before any fine-tuning.", [_filters(stack, features, preprocessor)])]
-    if pictures or described:
-        caption = "The columns in which those rows stand out most, and their typical values there."
-        tables = [Table(["unit", "responds to"], described, caption, prose=True)] if described else []
-        text = f"For each pretrained unit, how the {TOP_SHARE:.0%} of rows that excite it most differ from the rest."
-        sections.append(Section("What the units respond to", text, pictures, tables))
-    return sections
+    text = f"For each pretrained unit, how the {TOP_SHARE:.0%} of rows that excite it most differ from the rest."
+    return [*sections, Section(TITLE, text, parts)] if parts else sections
 
 
-def _hierarchy(stack: Stack, prepared: Prepared, lowest: int = 1) -> list[Picture]:
-    if prepared.preprocessor.layout.is_sequence:
-        return filter_pictures(stack, prepared) if lowest == 1 else []
-    return hierarchy_pictures(stack, prepared, lowest) if prepared.preprocessor.layout.image else []
+def _favourites(stack: Stack, features: Tensor, preprocessor: Preprocessor) -> Section:
+    """The whole rows that excite some units most, for a stack whose first layer reads texts or photos."""
+    modality = modality_of(preprocessor.layout)
+    parts = []
+    codes = features
+    for depth, layer in enumerate(stack.layers, start=1):
+        codes = layer.encode(codes)
+        own = codes[:, : layer.settings.units]  # a table's other columns pass through the first layer, after these
+        units = own.std(dim=0, correction=0).argsort(descending=True, stable=True)[:FAVOURITE_UNITS]
+        rankings = own[:, units].argsort(dim=0, descending=True, stable=True)[:FAVOURITE_ROWS]
+        headings = [f"f{unit}" for unit in units.tolist()]
+        parts.append(modality.show_rows(list(features[rankings.T]), headings, f"Layer {depth}.", preprocessor))
+    text = f"For the units that vary most, the {modality.noun} that excite them most, among {len(features):,}."
+    return Section(TITLE, text, parts)
 
 
 def _filters(stack: Stack, features: Tensor, preprocessor: Preprocessor) -> Picture:
-    layer = stack.layers[0]
-    units = torch.linspace(0, len(layer.weight) - 1, min(len(layer.weight), MAX_UNITS)).long()
-    weights = layer.weight[units]
-    noun = "weights"
-    if not preprocessor.layout.image:  # a rare category has large weights, and seldom uses them
-        weights = weights * features.std(dim=0, correction=0)
-        noun = "weights, times each feature's spread,"
-    return _patterns(1, len(layer.weight), units, weights, preprocessor, noun)
+    modality = modality_of(preprocessor.layout)
+    weight = stack.layers[0].weight
+    shown = weight[torch.linspace(0, len(weight) - 1, min(len(weight), MAX_UNITS)).long()]
+    caption = f"Layer 1: the weights of some of its {len(weight):,} units"
+    if modality.is_tabular:  # a rare category has large weights, and seldom uses them
+        shown = shown * features.std(dim=0, correction=0)
+        caption += ", times each feature's spread"
+    return modality.show_patterns(shown, caption, preprocessor)
 
 
-def _responses(depth: int, units: Tensor, shifts: Tensor, preprocessor: Preprocessor) -> Picture:
-    return _patterns(depth, len(units), units[:MAX_UNITS], shifts, preprocessor, "responses")
+def _responses(depth: int, units: int, shifts: Tensor, preprocessor: Preprocessor) -> Picture:
+    caption = f"Layer {depth}: the responses of some of its {units:,} units"
+    return modality_of(preprocessor.layout).show_patterns(shifts, caption, preprocessor)
 
 
 def _preferences(features: Tensor, codes: Tensor) -> tuple[Tensor, Tensor]:
@@ -98,29 +104,6 @@ def _preferences(features: Tensor, codes: Tensor) -> tuple[Tensor, Tensor]:
     favourites = codes[:, units[:MAX_UNITS]].topk(count, dim=0).indices  # [count, units]
     means = torch.stack([features[rows].mean(dim=0) for rows in favourites.T])
     return units, means - features.mean(dim=0)
-
-
-def _patterns(
-    depth: int, total: int, units: Tensor, patterns: Tensor, preprocessor: Preprocessor, noun: str
-) -> Picture:
-    """Draw one signed pattern over the input features for each of these units."""
-    image = preprocessor.layout.image
-    if image:
-        scaled = patterns / patterns.abs().amax(dim=1, keepdim=True).clamp(min=1e-12) / 2 + 0.5
-        caption = f"Layer {depth}: the {noun} of {len(units)} of {total:,} units. Light is positive, dark negative."
-        columns = min(len(units), GRID_COLUMNS)
-        grid = image_grid(thinned(scaled.reshape(-1, *image).numpy()), columns, 60 * columns)
-        return Picture(grid, caption, pixels=True)
-    shown = patterns[:HEATMAP_UNITS]
-    by_strength = shown.abs().amax(dim=0).argsort(descending=True, stable=True)
-    strongest = by_strength[:HEATMAP_FEATURES].sort().values
-    names = preprocessor.feature_names
-    chart = charts.heatmap(shown[:, strongest].T.numpy(), "units", "", [names[index] for index in strongest])
-    return Picture(
-        chart,
-        f"Layer {depth}: the {noun} of {len(shown)} of {total:,} units, "
-        f"over {len(strongest)} of {len(names):,} scaled features.",
-    )
 
 
 def _described(

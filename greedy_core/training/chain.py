@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import linear
 
-from ..datasets.labels import Targets
+from ..task.labels import Targets
 from .kernels import ACTIVATIONS, Activation, Kernels
 from .matrix import Finish, Matrix
 from .optimiser import Optimiser, Training

@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..datasets.labels import Targets
 from ..randomness import Random
+from ..task.labels import Targets
 
 Activation = Literal["linear", "sigmoid", "relu"]
 ACTIVATIONS: dict[Activation, Callable[[Tensor], Tensor]] = {
@@ -51,6 +51,9 @@ class Kernels(Random):
         """Finish a layer in place: values ← dropout(activation(values + bias))."""
         total = values if bias is None else values + bias
         return values.copy_(self.dropout(ACTIVATIONS[activation](total), dropout))
+
+    def dropout_(self, values: Tensor, rate: float) -> Tensor:
+        return self.activate(values, None, "linear", rate)
 
     def sigmoid_sample(self, values: Tensor, bias: Tensor, sample: Tensor) -> None:
         """Turn `values` into σ(values + bias), and fill `sample` with a draw from that. The two may be one tensor."""

@@ -14,7 +14,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from ..datasets.labels import Targets
+from ..task.labels import Targets
 from .kernels import ACTIVATIONS, Activation, Kernels, KeyedKernels, Pass, Update
 
 BF16_FROM = 2_000_000  # multiplications in a product; below this, float32 is as fast
@@ -156,7 +156,7 @@ class NativeKernels(KeyedKernels):
         self, code: Tensor, weight: Tensor, bias: Tensor, bias_gradient: Tensor, targets: Targets, rows: Tensor
     ) -> Pass:
         count, units = weight.shape
-        if count > FEW_OUTPUTS or units > MOST_UNITS:
+        if count > FEW_OUTPUTS or units > MOST_UNITS or targets.task.units.bernoulli:  # which the kernel lacks
             return super().through_head(code, weight, bias, bias_gradient, targets, rows)
         batch = code.shape[0]
         found = Pass(

@@ -7,6 +7,7 @@ from typing import Protocol
 import torch
 
 from ..config import Config
+from ..errors import Diverged
 from .device import choose_device
 from .ranks import Ranks
 
@@ -40,3 +41,15 @@ class Session:
     ranks: Ranks = field(default_factory=Ranks)
     history: list[Epoch] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+
+    def once(self, stage: str, work: Callable[["Session"], bytes]) -> bytes:
+        """Do a whole fit, unless a checkpoint has its result. It gets its own session, as fits name stages alike."""
+        if self.checkpoints and (saved := self.checkpoints.load(stage)):
+            return saved
+        try:
+            result = work(Session(device=self.device))
+        except Diverged as error:
+            raise Diverged(f"{stage}: {error}") from None
+        if self.checkpoints:
+            self.checkpoints.save(stage, result)
+        return result

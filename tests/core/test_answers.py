@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from greedy_core.answers.coverage import Calibration
-from greedy_core.datasets.target import Target
+from greedy_core.task.base import Target
 from greedy_core.errors import InputError
 from greedy_core.finetune.backprop import Network
 from greedy_core.model import Model

@@ -7,7 +7,7 @@ import torch
 from torch.testing import assert_close
 
 from greedy_core.datasets.dataset import Dataset
-from greedy_core.datasets.labels import Labels
+from greedy_core.task.labels import Labels
 from greedy_core.features.layout import Layout
 from greedy_core.finetune import TunerSpec, fine_tune
 from greedy_core.stack import Stack, train_layer

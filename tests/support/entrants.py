@@ -4,7 +4,7 @@ from greedy_core.datasets.spent import SpentLabels
 from greedy_core.evaluation.comparison.trials import MIN_TEST_ROWS
 from greedy_core.evaluation.cross_validation import CrossValidation
 from greedy_core.evaluation.effort import Effort
-from greedy_core.evaluation.folds import deal
+from greedy_core.datasets.folds import deal
 from greedy_core.evaluation.promotion.entrant import Entrant
 from greedy_core.evaluation.promotion.evidence import Evidence
 from greedy_core.evaluation.promotion.gate import rule

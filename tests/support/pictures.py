@@ -3,7 +3,7 @@
 import torch
 
 from greedy_core.datasets.dataset import Dataset
-from greedy_core.datasets.labels import Labels
+from greedy_core.task.labels import Labels
 from greedy_core.features.layout import Layout
 from greedy_core.randomness import Random
 

@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 import torch
 
 from greedy_core.datasets.dataset import Dataset
-from greedy_core.datasets.labels import Labels
+from greedy_core.task.labels import Labels
 from greedy_core.features.layout import Layout
 from greedy_core.finetune import fine_tune
 from greedy_core.learners.convolution import as_applied

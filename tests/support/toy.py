@@ -6,7 +6,7 @@ import torch
 from pydantic import TypeAdapter
 
 from greedy_core.datasets.dataset import Dataset
-from greedy_core.datasets.labels import Labels
+from greedy_core.task.labels import Labels
 from greedy_core.features.layout import Layout
 from greedy_core.finetune import TunerSpec
 from greedy_core.learners import LayerSpec

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,20 +11,22 @@ import safetensors.numpy
 import torch
 
 from ...datasets.dataset import Dataset
-from ...datasets.labels import Labels
-from ...errors import Diverged
 from ...finetune import fine_tune
 from ...finetune.backprop import BackpropSettings
 from ...finetune.base import TunerSettings
+from ...finetune.linear import LinearSettings
 from ...learners.base import LayerSettings
 from ...stack import Output, Stack, pretrain, transform, untrained
+from ...task.labels import Labels
 from ...training.session import Session
-from ..baselines import TFIDF, Predictor, fit_baseline
+from ..baselines import TFIDF, Predictor, constant_guess, fit_baseline
+from ..scored import Scored
 from .joint_pretraining import pretrain_jointly
 from .trials import Design, Trial
 from .verdict import NETWORKS
 
 SAMPLE_ROWS = 2000  # to fit a probe, and to measure training error
+PROBE = LinearSettings(kind="linear", guesses=0)
 
 
 class Outcome(NamedTuple):
@@ -41,7 +43,6 @@ class Bench:
     layers: Sequence[LayerSettings]
     finetune: TunerSettings
     shared: Stack
-    scale: float
     session: Session
     progress: Callable[[str], None]
 
@@ -50,22 +51,16 @@ class Bench:
         trials = self.design.trials
         repeat = trial.seed - trials[0].seed + 1
         stage = f"repeat {repeat}/{len(trials)}, {len(trial.labels.known):,} labels, {method}"
-        checkpoints = self.session.checkpoints
-        saved = checkpoints.load(stage) if checkpoints else None
-        if saved:
-            return Outcome(**safetensors.numpy.load(saved))
-        try:
-            predict = self._fit(method, trial)
-        except Diverged as error:
-            raise Diverged(f"{stage}: {error}") from None
+        outcome = Outcome(**safetensors.numpy.load(self.session.once(stage, partial(self._outcome, method, trial))))
+        self.progress(f"{stage}: {trial.labels.task.metric_title} {self.error([outcome.losses]):.4g}")
+        return outcome
+
+    def _outcome(self, method: str, trial: Trial, session: Session) -> bytes:
+        predict = self._fit(method, trial, session)
         stride = math.ceil(len(trial.labels.known) / SAMPLE_ROWS)
         fitted = trial.labels.known[::stride]
         training = self._losses(predict, self._design_for(method).train.subset(fitted), trial.labels.subset(fitted))
-        outcome = Outcome(self._score(predict, trial, method), training)
-        if checkpoints:
-            checkpoints.save(stage, safetensors.numpy.save(outcome._asdict()))
-        self.progress(f"{stage}: {'error' if trial.labels.classes else 'RMSE'} {self.error([outcome.losses]):.4g}")
-        return outcome
+        return safetensors.numpy.save(Outcome(self._score(predict, trial, method), training)._asdict())
 
     def error_with_budget(self, method: str, trials: Sequence[Trial], budget: int) -> float:
         """Measure a method's error when each trial has only that many of its labels."""
@@ -79,24 +74,20 @@ class Bench:
             stack = self._stack(method, trial)
             labels = trial.with_budget(SAMPLE_ROWS).labels
             for depth, found in enumerate(losses):
-                predict = self._probe(Stack(stack.layers[:depth]), labels, trial.seed)
-                found.append(self._score(predict, trial))
+                head = fine_tune(PROBE, Stack(stack.layers[:depth]), self.design.train, labels, seed=trial.seed)
+                found.append(self._score(head.predict, trial))
         return {depth: self.error(found) for depth, found in enumerate(losses)}
 
     def guess(self, trial: Trial) -> np.ndarray:
-        """Score the model that always answers the commonest class, or the mean."""
-        constant = trial.labels.subset(trial.labels.known).targets.mean(dim=0)
-        return self._score(lambda features: constant.expand(len(features), -1), trial)
+        return self._score(constant_guess(trial.labels), trial)
 
     def error(self, losses: Sequence[np.ndarray]) -> float:
-        """Sum the losses up as an error rate, or for regression as an RMSE."""
-        mean = np.nanmean(losses)
-        return float(mean if self.design.truth.classes else mean**0.5)
+        return self.design.truth.task.error(losses)
 
     def _design_for(self, method: str | None) -> Design:
         return self.unencoded if method == TFIDF else self.design
 
-    def _fit(self, method: str, trial: Trial) -> Predictor:
+    def _fit(self, method: str, trial: Trial, session: Session) -> Predictor:
         data = self._design_for(method).train
         labels = trial.labels
         seed = trial.seed
@@ -109,7 +100,7 @@ class Bench:
         if trial.tuning_rows is not None:
             data = data.subset(trial.tuning_rows)
             labels = labels.subset(trial.tuning_rows)
-        return fine_tune(finetune, stack, data, labels, seed=seed, session=self._session()).predict
+        return fine_tune(finetune, stack, data, labels, seed=seed, session=session).predict
 
     def _stack(self, method: str, trial: Trial) -> Stack:
         if method in ("scratch", "untrained"):
@@ -141,12 +132,6 @@ class Bench:
         # No checkpoints: every fit names its stages alike, and would resume from another's.
         return Session(device=self.session.device)
 
-    def _probe(self, stack: Stack, labels: Labels, seed: int) -> Predictor:
-        data = self.design.train.subset(labels.known)
-        codes = data.map(stack.encode, stack.top.output_layout if stack.top else data.layout)
-        predict = fit_baseline("linear", codes, labels.subset(labels.known), seed=seed)
-        return lambda features: predict(stack.encode(features))
-
     def _score(self, predict: Predictor, trial: Trial, method: str | None = None) -> np.ndarray:
         rows = trial.scored
         losses = np.full(self.design.scored.rows, np.nan)
@@ -156,12 +141,7 @@ class Bench:
 
     @torch.no_grad()
     def _losses(self, predict: Predictor, data: Dataset, truth: Labels) -> np.ndarray:
-        """Give each row's loss: 0 or 1 for classes, or else the squared error in the target's own units."""
-        outputs = data.outputs(predict)
-        answers = (outputs.argmax(dim=1) if truth.classes else outputs[:, 0]).double()
-        if truth.classes:
-            return (answers != truth.values).double().numpy()
-        return ((answers - truth.values) * self.scale).square().numpy()
+        return Scored.of(data.outputs(predict).numpy(), truth).losses
 
 
 def _shaped_control(finetune: TunerSettings, method: str, layers: Sequence[LayerSettings]) -> TunerSettings:
@@ -170,5 +150,7 @@ def _shaped_control(finetune: TunerSettings, method: str, layers: Sequence[Layer
         # A head that takes no disturbances still gains from those that its layers were pretrained with.
         used = (getattr(section, "disturbances", None) for section in (finetune, *layers))
         disturbances = next(filter(None, used), None)
-        finetune = BackpropSettings(kind="backprop", disturbances=disturbances, guesses=getattr(finetune, "guesses", 0))
+        finetune = BackpropSettings(
+            kind="backprop", disturbances=disturbances, guesses=getattr(finetune, "guesses", None)
+        )
     return finetune.with_layers_frozen(method == "untrained")

@@ -10,6 +10,7 @@ from ...finetune.base import TunerSettings
 from ...learners.base import LayerSettings
 from ...learners.embedding import Embedding
 from ...learners.hub import Hub
+from ...modalities import modality_of
 from ...stack import Stack
 from ...training.session import Session
 from ..baselines import BASELINES, CATBOOST, TFIDF
@@ -32,14 +33,13 @@ def compare(
     finetune: TunerSettings | None,
     shared: Stack,
     *,
-    scale: float = 1,
     baselines: Sequence[str] = BASELINES,
     session: Session | None = None,
     progress: Callable[[str], None] = lambda line: None,
 ) -> Comparison:
     """Fit and score every method in every trial of the design.
 
-    `shared` is the pretrained `unsupervised(layers)`, and `scale` is one unit of a standardised target.
+    `shared` is the pretrained `unsupervised(layers)`.
     """
     notes = list(design.notes)
     unencoded = design
@@ -53,7 +53,7 @@ def compare(
         shared = shared.tunable
         baselines = _rivals_on(embedding, baselines)
     shaped = any(layer.patch for layer in layers)
-    if shaped and design.train.layout.image:
+    if shaped and not modality_of(design.train.layout).suits_boosting:
         baselines = _without_boosting(baselines)
     if finetune is None or not finetune.can_predict:
         finetune = BackpropSettings(kind="backprop")
@@ -62,7 +62,7 @@ def compare(
         notes.append(f"`{finetune.kind}` leaves the layers frozen, so the network from scratch has random features.")
     if not layers:
         notes.append("The spec has no layers to train, so both networks are the same head: only its rivals can differ.")
-    bench = Bench(design, unencoded, layers, finetune, shared, scale, session or Session(), progress)
+    bench = Bench(design, unencoded, layers, finetune, shared, session or Session(), progress)
     trials = design.trials
 
     # A convolutional stack has no decoder to train jointly, and random filters are its strongest control.
@@ -73,7 +73,7 @@ def compare(
 
     labels = min(len(trial.labels.known) for trial in trials)
     few = trials[:CURVE_TRIALS]
-    fewest = max(MIN_LABELS, design.truth.classes)
+    fewest = max(MIN_LABELS, design.truth.task.outputs)
     budgets = [labels // share for share in CURVE_SHARES if labels // share >= fewest]
     if shaped:
         budgets = []  # each would cost as much again as the whole table
@@ -86,7 +86,7 @@ def compare(
     return Comparison(
         losses=losses,
         guess=np.stack([bench.guess(trial) for trial in trials]),
-        classes=design.truth.values.numpy() if design.truth.classes else None,
+        truth=design.truth,
         training_errors={
             method: np.array([bench.error([outcome[method].training_losses]) for outcome in outcomes])
             for method in NETWORKS
@@ -96,7 +96,6 @@ def compare(
         by_labels=by_labels,
         by_depth=by_depth,
         notes=notes,
-        groups=None if design.truth.groups is None else design.truth.groups.numpy(),
     )
 
 

@@ -6,11 +6,11 @@ import torch
 from torch import Tensor
 
 from ...datasets.dataset import Dataset
-from ...datasets.labels import Labels
+from ...datasets.folds import deal
 from ...datasets.split import draw_labels
 from ...errors import InputError
 from ...learners.base import Layer
-from ..folds import deal
+from ...task.labels import Labels
 
 REPEATS = range(2, 101)
 MIN_LABELS = 10
@@ -87,19 +87,16 @@ def design(
 
     labels = draw_labels(labels, count, seed)
     known = labels.known
-    groups = None if labels.groups is None else labels.groups[known].numpy()
-    folds = min(repeats, count if groups is None else len(set(groups)))
-    if folds < 2:
+    folds = deal(labels, repeats, seed)
+    if not folds:
         raise InputError(
             "All the labels are in one group or recording, so there is none to score on. Label rows of another, "
             "or give data.test."
         )
-    fold_of = torch.from_numpy(deal(labels.values[known].numpy(), folds, seed, groups))
-    trials = []
-    for fold in range(folds):
-        scored = (fold_of == fold).nonzero().flatten()
-        tuning_rows = labels.apart_from(known[scored]).nonzero().flatten()
-        trials.append(Trial(seed + fold, labels.without(known[scored]), scored, tuning_rows))
+    trials = [
+        Trial(seed + number, fold.visible, torch.searchsorted(known, fold.held), fold.tuning_rows)
+        for number, fold in enumerate(folds)
+    ]
     notes.append(
         f"There are fewer than {MIN_TEST_ROWS} labelled test rows, so the scores are from cross-validation. "
         "A scored row's label is hidden from every method, but pretraining and PCA have seen its features."

@@ -6,7 +6,10 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ..intervals import Estimate, error_rate, estimate, root_mean, root_mean_difference
+from ...task.base import Task
+from ...task.intervals import Estimate, estimate
+from ...task.labels import Labels
+from ..scored import balance
 
 METHODS = {
     "pretrained": "the pretrained network",
@@ -31,38 +34,44 @@ Verdict = Literal["helps", "hurts", "inconclusive"]
 class Comparison:
     """Every method's losses on the same rows, and the conclusions that follow from them.
 
-    Losses are [repeats, scored rows]: 0 or 1 for classes, else squared errors. They are NaN where a row wasn't scored.
+    Losses are [repeats, scored rows], with NaN where a row wasn't scored.
     """
 
     losses: dict[str, np.ndarray]
     guess: np.ndarray  # the losses of always answering the commonest class, or the mean
-    classes: np.ndarray | None  # of the scored rows; None for regression
+    truth: Labels  # of the scored rows
     training_errors: dict[str, np.ndarray]  # [repeats], on the rows that each method was fitted to
     labels: int  # in each repeat
     cross_validated: bool
     by_labels: dict[str, dict[int, float]]
     by_depth: dict[str, dict[int, float]]
     notes: list[str]
-    groups: np.ndarray | None = None  # of the scored rows, if they are not independent
+
+    @property
+    def task(self) -> Task:
+        return self.truth.task
+
+    @property
+    def groups(self) -> np.ndarray | None:
+        return None if self.truth.groups is None else self.truth.groups.numpy()
 
     def error(self, method: str) -> Estimate:
-        losses = self.losses[method]
-        return root_mean(losses, self.groups) if self.classes is None else error_rate(losses, self.groups)
+        return self.task.interval(self.losses[method], self.groups)
 
     def difference(self, method: str, other: str) -> Estimate:
         """Estimate the error of `method` less that of `other`, paired by repeat and by row."""
-        first = self.losses[method]
-        second = self.losses[other]
-        if self.classes is None:
-            return root_mean_difference(first, second, self.groups)
-        return estimate(first - second, self.groups)
+        return self.task.difference(self.losses[method], self.losses[other], self.groups)
 
-    def errors_by_repeat(self, method: str) -> np.ndarray:
-        means = np.nanmean(self.losses[method], axis=1)
-        return means**0.5 if self.classes is None else means
+    def errors_by_repeat(self, method: str) -> list[float]:
+        return [self.task.error(losses) for losses in self.losses[method]]
 
-    def balanced_accuracy(self, method: str) -> float:
-        return float(1 - np.nanmean(self.losses[method] * self._balance))
+    def more_figures(self, method: str) -> dict[str, float]:
+        """Shares that are given beside the error."""
+        return (
+            {"balanced_accuracy": float(1 - np.nanmean(self.losses[method] * self._balance))}
+            if self.task.classes
+            else {}
+        )
 
     def learned(self, method: str) -> bool:
         """Whether it clearly beats a constant guess, with either the rows or the classes weighted equally."""
@@ -93,15 +102,14 @@ class Comparison:
                 "interval": [error.low, error.high],
                 "difference": difference.mean,
                 "difference_interval": [difference.low, difference.high],
+                **self.more_figures(method),
             }
-            if self.classes is not None:
-                methods[method]["balanced_accuracy"] = self.balanced_accuracy(method)
         repeats, rows = self.guess.shape
         return {
             "verdict": self.verdict,
             "best": self.best,
             "summary": self.summary(),
-            "metric": "rmse" if self.classes is None else "error",
+            "metric": self.task.metric,
             "methods": methods,
             "repeats": repeats,
             "labels": self.labels,
@@ -115,25 +123,13 @@ class Comparison:
         headline = "Inconclusive" if self.verdict == "inconclusive" else f"Pretraining {self.verdict} on this data"
         return [f"{headline}.", self._how_much(), self._advice()]
 
-    def amount(self, error: float) -> str:
-        """Write an error as a percentage, or an RMSE in the target's units."""
-        if self.classes is not None:
-            return f"{error:.2%}"
-        return f"{error:,.0f}" if error >= 1000 else f"{error:.4g}"
-
-    def change(self, difference: float) -> str:
-        """Write a difference of errors with its sign: in percentage points, or in the target's units."""
-        if self.classes is not None:
-            return f"{100 * difference:+.2f}"
-        return f"{difference:+,.0f}" if abs(difference) >= 1000 else f"{difference:+.3g}"
-
     def _how_much(self) -> str:
-        mean, low, high = map(self.change, self.difference("pretrained", "scratch"))
-        metric = "RMSE" if self.classes is None else "Error"
-        unit = "" if self.classes is None else " points"
+        mean, low, high = map(self.task.written_change, self.difference("pretrained", "scratch"))
+        metric = self.task.metric_title[0].upper() + self.task.metric_title[1:]
+        unit = " points" if self.task.is_share else ""
         sentence = (
-            f"{metric} is {self.amount(self.error('pretrained').mean)} with pretraining and "
-            f"{self.amount(self.error('scratch').mean)} without: "
+            f"{metric} is {self.task.written(self.error('pretrained').mean)} with pretraining and "
+            f"{self.task.written(self.error('scratch').mean)} without: "
             f"a change of {mean}{unit} (95% interval {low} to {high})."
         )
         if self.verdict != "inconclusive":
@@ -143,7 +139,7 @@ class Comparison:
         return f"{sentence} That could be luck; more repeats or more scored rows would narrow it."
 
     def _advice(self) -> str:
-        best = f"{METHODS[self.best]} ({self.amount(self.error(self.best).mean)})"
+        best = f"{METHODS[self.best]} ({self.task.written(self.error(self.best).mean)})"
         if not any(map(self.learned, self.losses)):
             return (
                 f"No method clearly beats a constant guess, not even the best, {best}. "
@@ -160,8 +156,4 @@ class Comparison:
 
     @cached_property
     def _balance(self) -> np.ndarray:
-        """Row weights, with mean 1, under which every class counts the same."""
-        if self.classes is None:
-            return np.ones(self.guess.shape[1])
-        _, group, counts = np.unique(self.classes, return_inverse=True, return_counts=True)
-        return (len(group) / len(counts) / counts)[group]
+        return balance(self.truth.strata.numpy())

@@ -42,10 +42,8 @@ def rows_gone(champion: Entrant, challenger: Entrant) -> str | None:
 
 
 def classes_gone(champion: Entrant, challenger: Entrant) -> str | None:
-    if not champion.target.classes:
-        return None
-    is_gone = challenger.places_of(champion) < 0
-    if champion.kept:
+    is_gone = challenger.target.places_of(champion.target) < 0
+    if champion.kept and is_gone.any():
         labels = champion.kept.labels[champion.kept.is_labelled].astype(int)
         counts = np.bincount(labels, minlength=len(is_gone))
         is_gone &= counts >= max(FEWEST_MOVED, RARE_CLASS * len(labels))
@@ -65,7 +63,7 @@ def labels_rewritten(matching: Matching) -> str | None:
     new = new[in_both]
 
     # A class that is new may take rows from the others. Values are standardised.
-    changed = (old != new) & (new >= 0) if champion.target.classes else np.abs(new - old) > MOVED / 2
+    changed = (champion.target.distances(old, new) > (MOVED / 2) ** 2) & champion.target.knows(new)
     if changed.sum() >= FEWEST_MOVED and changed.mean() > CORRECTIONS:
         return f"the labels of {changed.mean():.0%} of the rows that the champion knew have been rewritten"
     for place, name in enumerate(champion.target.classes):
@@ -159,10 +157,10 @@ def telling_columns(champion: Entrant, challenger: Entrant) -> dict[str, float]:
     rows = np.random.default_rng(0).permutation(np.flatnonzero(challenger.evidence.is_labelled))
     features = challenger.features(challenger.evidence)[rows]
     labels = challenger.evidence.labels[rows]
-    classes = len(challenger.target.classes)
-    shares = {name: explained_share(features[:, positions], labels, classes) for name, positions in new.items()}
+    task = challenger.target
+    shares = {name: explained_share(features[:, positions], labels, task) for name, positions in new.items()}
     # A class may be spread over several columns, as a flag in each.
-    together = explained_share(features[:, np.concatenate(list(new.values()))], labels, classes)
+    together = explained_share(features[:, np.concatenate(list(new.values()))], labels, task)
     return dict.fromkeys(new, together) if together > max(shares.values()) + 0.1 else shares
 
 

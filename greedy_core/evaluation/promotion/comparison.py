@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 
 from ...readers.raw import Raw, find_all, take
+from ...task import numbered
+from ...task.classification import auc
 from ..scored import CLEAR_OUT_OF_FOLD, Scored, is_clearly_larger, is_clearly_positive
 from . import rules
 from .entrant import MOST_SCORED, Entrant, thinned
@@ -15,6 +17,7 @@ from .rules import FEWEST_ROWS, Ruling
 
 DOUBTFUL = 0.3  # the share of its own scored rows that a model counts as unsure of
 REAL = 0.7  # the AUC with which a new class must be told from the rest
+RECONSTRUCTION_MARGIN = 0.3  # as a share of the error; models of equally good data differ by about so much
 OWN_ROWS = "of its own scored rows"
 CHAMPIONS_ROWS = "of the champion's scored rows"
 
@@ -96,7 +99,7 @@ class Comparison:
         now, before = (scored.surprises[scored.confidence >= sure] for scored in (found, usual))
         if len(now) < FEWEST_ROWS or not is_clearly_larger(now, before):
             return None
-        if found.error <= usual.error + rules.margin(found.metric, usual.error):
+        if found.error <= usual.error + self.champion.target.margin(usual.error):
             return None
         cause = (
             f"on the {len(found):,} labels that are new since the champion, its {found.metric} is {found.error:.4g} "
@@ -114,8 +117,8 @@ class Comparison:
         found = self._champion_on(np.flatnonzero(self.challenger.evidence.is_labelled))
         if usual is None or len(found) < FEWEST_ROWS:
             return None
-        tolerated = usual + 2 * rules.margin(found.metric, usual)
-        if not is_clearly_positive(found.losses - (tolerated if found.has_classes else tolerated**2), found.groups):
+        tolerated = usual + 2 * self.champion.target.margin(usual)
+        if not is_clearly_positive(found.losses - found.task.mean_loss(tolerated), found.groups):
             return None
         return f"the champion's {found.metric} on today's labels is {found.error:.4g}, where {usual:.4g} is usual"
 
@@ -128,10 +131,10 @@ class Comparison:
         if self.matching is None or champion.error is None:
             return True
         rows = thinned(np.flatnonzero(champion.evidence.is_labelled))
-        outputs = champion.in_own_order(self.challenger.outputs(champion.evidence, rows), self.challenger)
+        outputs = champion.target.aligned(self.challenger.outputs(champion.evidence, rows), self.challenger.target)
         without = champion.beside_labels(outputs, rows)
         before = champion.beside_labels(champion.outputs(champion.evidence, rows), rows)
-        return without.error > before.error + rules.margin(before.metric, champion.error)
+        return without.error > before.error + self.champion.target.margin(champion.error)
 
     def by_reconstructions(self) -> list[Ruling | None]:
         """For models that don't predict: on the challenger's test rows that are new to both, and on the champion's."""
@@ -165,7 +168,10 @@ class Comparison:
             errors.append(np.square(preprocessor.transform(rebuilt) - features).sum(axis=1, dtype=np.float64))
         old, new = errors
         figures = (float(old.mean()), float(new.mean()))
-        return rules.compared("reconstruction_error", *figures, new - old, None, rows, strict=self._is_same_data)
+        margin = RECONSTRUCTION_MARGIN * figures[0]
+        return rules.compared(
+            "reconstruction_error", *figures, new - old, margin, groups=None, rows=rows, strict=self._is_same_data
+        )
 
     @property
     def _shared_columns(self) -> list[str]:
@@ -183,16 +189,14 @@ class Comparison:
     @cached_property
     def _real_classes(self) -> np.ndarray:
         """A mask of the challenger's classes that it can tell from the rest. Others, such as "unknown", are noise."""
-        from sklearn.metrics import roc_auc_score
-
         scores = self.challenger.scores
-        is_new = self.champion.places_of(self.challenger) < 0 if scores.has_classes else np.zeros(0, bool)
+        is_new = self.champion.target.places_of(self.challenger.target) < 0
         is_real = ~is_new
         for place in np.flatnonzero(is_new):
             chances = scores.outputs[:, place]
             is_of_class = scores.truth == place
-            one_against_rest = Scored(np.column_stack([1 - chances, chances]), is_of_class.astype(int))
-            is_real[place] = one_against_rest.beats_a_constant_guess() and roc_auc_score(is_of_class, chances) > REAL
+            one_against_rest = Scored(numbered(2), np.column_stack([1 - chances, chances]), is_of_class.astype(int))
+            is_real[place] = one_against_rest.beats_a_constant_guess() and auc(chances, is_of_class) > REAL
         return is_real
 
     @property
@@ -206,7 +210,7 @@ class Comparison:
             old, new = self.champions.owner.error, self.champions.other.error
         if old is None:
             return False
-        return new <= old + (0 if self._is_same_data else rules.margin(self.own.owner.metric, old))
+        return new <= old + (0 if self._is_same_data else self.champion.target.margin(old))
 
     @property
     def _has_champions_rows(self) -> bool:
@@ -218,11 +222,9 @@ class Comparison:
 
     def _champion_on(self, rows: np.ndarray) -> Scored:
         """On these labelled rows of the challenger's, less those of a class that is new, which are no surprise."""
-        if self.champion.target.classes:
-            rows = rows[self.champion.labels_of(self.challenger)[rows] >= 0]
-        rows = thinned(rows)
+        rows = thinned(rows[self.champion.target.knows(self.champion.labels_of(self.challenger)[rows])])
         outputs = self.champion.outputs(self.challenger.evidence, rows)
-        return self.challenger.beside_labels(self.challenger.in_own_order(outputs, self.champion), rows)
+        return self.challenger.beside_labels(self.challenger.target.aligned(outputs, self.champion.target), rows)
 
 
 def _side_by_side(
@@ -232,14 +234,14 @@ def _side_by_side(
     rows = owner.scored_rows
     was_labelled = _was_labelled(owner, other, matches)[rows]
     was_scored = np.zeros(len(rows), bool)
-    outputs = np.zeros((len(rows), len(other.target.classes) or 1))
+    outputs = np.zeros((len(rows), other.target.outputs))
     if matches is not None:
         was_scored = _holds_for_match(other.evidence.is_scored, matches[rows])
         outputs[was_scored] = other.honest_outputs(matches[rows][was_scored])
     outputs[~was_labelled] = other.outputs(owner.evidence, rows[~was_labelled])
 
     is_fair = was_scored | ~was_labelled
-    others = owner.beside_labels(owner.in_own_order(outputs, other, left_out), rows)
+    others = owner.beside_labels(owner.target.aligned(outputs, other.target, left_out), rows)
     return SideBySide(owner.scores.subset(is_fair), others.subset(is_fair), ~was_labelled[is_fair])
 
 

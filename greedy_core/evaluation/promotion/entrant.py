@@ -13,13 +13,13 @@ import pandas as pd
 import torch
 
 from ...datasets.spent import SpentLabels
-from ...datasets.target import Target
 from ...features.columns import Date
 from ...model import Model
 from ...readers.hashes import array_hashes
 from ...readers.notes import Notes
 from ...readers.raw import Raw, find_all, take
 from ...readers.tables.cells import Cells
+from ...task.base import Task
 from ..scored import Scored
 from .evidence import Evidence
 
@@ -42,7 +42,7 @@ class Entrant:
         return self.kept
 
     @property
-    def target(self) -> Target:
+    def target(self) -> Task:
         assert self.model.target is not None
         return self.model.target
 
@@ -58,20 +58,20 @@ class Entrant:
 
     def honest_outputs(self, rows: np.ndarray) -> np.ndarray:
         """For scored rows of its own evidence: their folds' predictions, or else the model's."""
-        outputs = self._in_units(self.evidence.out_of_fold[rows])
+        outputs = self.target.in_units(self.evidence.out_of_fold[rows])
         is_test = self.evidence.is_test[rows]
         outputs[is_test] = self.outputs(self.evidence, rows[is_test])
         return outputs
 
     def beside_labels(self, outputs: np.ndarray, rows: np.ndarray) -> Scored:
         """Any model's outputs for these rows of its evidence, with the classes in its own order."""
-        labels = self.evidence.labels[rows]
-        truth = labels.astype(int) if self.target.classes else self._in_units(labels)
-        return Scored(outputs, truth, self.evidence.groups[rows])
+        return Scored(
+            self.target, outputs, self.target.in_units(self.evidence.labels[rows]), self.evidence.groups[rows]
+        )
 
     def outputs(self, evidence: Evidence, rows: np.ndarray) -> np.ndarray:
         """Its probabilities, or values in the user's units, for these rows of anyone's evidence."""
-        names = [f"p_{name}" for name in self.target.classes] or ["prediction"]
+        names = self.target.output_columns
         outputs = np.empty((len(rows), len(names)))
         first = 0
         for sample in evidence.samples:
@@ -136,27 +136,7 @@ class Entrant:
 
     def labels_of(self, other: "Entrant") -> np.ndarray:
         """The labels of the other's evidence, as its own target encodes them. A class that it lacks is −1."""
-        labels = other.evidence.labels
-        if not self.target.classes:
-            return (other._in_units(labels) - self.target.mean) / self.target.scale
-        places = self.places_of(other)
-        return np.where(np.isnan(labels), np.nan, places[np.nan_to_num(labels).astype(int)])
-
-    def places_of(self, other: "Entrant") -> np.ndarray:
-        """Where each of the other's classes is among its own, or −1."""
-        names = pd.Series(map(str, other.target.classes))
-        return self.target.encode(names, strict=False).values.long().numpy()
-
-    def in_own_order(self, outputs: np.ndarray, other: "Entrant", left_out: np.ndarray | None = None) -> np.ndarray:
-        """The other's outputs, with its classes first and in its order. Those of `left_out` get no chance."""
-        if not self.target.classes:
-            return outputs
-        places = self.places_of(other)
-        is_shared = places >= 0
-        shared = np.zeros((len(outputs), len(self.target.classes)))
-        shared[:, places[is_shared]] = outputs[:, is_shared]
-        is_extra = ~is_shared if left_out is None else ~is_shared & ~left_out
-        return np.hstack([shared, outputs[:, is_extra]])
+        return self.target.translated(other.evidence.labels, other.target)
 
     @torch.no_grad()
     def rebuilt(self, raw: Raw) -> Raw:
@@ -177,10 +157,6 @@ class Entrant:
                 seconds = column.seconds(cells)
                 timely[cells.series.name] = cells.series.where((seconds >= first) & (seconds <= last))
         return timely
-
-    def _in_units(self, values: np.ndarray) -> np.ndarray:
-        values = values.astype(float)
-        return values if self.target.classes else values * self.target.scale + self.target.mean
 
 
 def thinned(rows: np.ndarray) -> np.ndarray:

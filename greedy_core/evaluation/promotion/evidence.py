@@ -11,6 +11,7 @@ from ...datasets.prepared import Prepared
 from ...datasets.sample import Sample
 from ...datasets.windows import Windows
 from ...errors import InputError
+from ...task.base import Task
 from ..cross_validation import MODEL, OutOfFold
 
 FORMAT = 1
@@ -31,10 +32,10 @@ class Evidence:
         parts = ("train", "test") if prepared.test else ("train",)
         samples = samples or tuple(map(prepared.sample, parts))
         labels = prepared.written_labels("train")
-        if labels and labels.classes:
-            samples = tuple(map(_without_unknown_classes, samples))
+        if labels:
+            samples = tuple(_without_unknown_classes(sample, labels.task) for sample in samples)
 
-        outputs = np.full((sum(map(len, samples)), labels.outputs if labels else 1), np.nan, np.float32)
+        outputs = np.full((sum(map(len, samples)), labels.task.outputs if labels else 1), np.nan, np.float32)
         if folds:
             positions = samples[0].positions
             if isinstance(prepared.train, Windows):  # a reading gets its window's prediction
@@ -93,6 +94,6 @@ class Evidence:
             return cls(samples, rows, labelled, stored["out_of_fold"])
 
 
-def _without_unknown_classes(sample: Sample) -> Sample:
+def _without_unknown_classes(sample: Sample, task: Task) -> Sample:
     """A test label that training never saw is −1. Its name is lost, so no other model can be scored on it."""
-    return replace(sample, labels=np.where(sample.labels < 0, np.nan, sample.labels))
+    return replace(sample, labels=np.where(task.knows(sample.labels), sample.labels, np.nan))

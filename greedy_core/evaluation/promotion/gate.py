@@ -65,7 +65,7 @@ def _obstacle_between(champion: Model, challenger: Model) -> str | None:
     if champion.target is None or challenger.target is None:
         return None
     if champion.target.task != challenger.target.task:
-        return "one predicts classes, and the other a number"
+        return f"the task was {champion.target.name}, and is now {challenger.target.name}"
     old_column = champion.preprocessor.target
     new_column = challenger.preprocessor.target
     if old_column and new_column and name_key(old_column) != name_key(new_column):
@@ -124,9 +124,12 @@ def _against_the_record(comparison: Comparison) -> Ruling:
     scores = comparison.challenger.scores
     if usual is None:
         return Ruling(True, "it predicts clearly better than a constant guess, and the champion has no score")
-    change = scores.losses - (usual if scores.has_classes else usual**2)
+    change = scores.losses - scores.task.mean_loss(usual)
     rows = "rows, where the champion's figure is from its own run"
-    return rules.compared(scores.metric, usual, scores.error, change, scores.groups, rows, strict=False)
+    margin = scores.task.margin(usual)
+    return rules.compared(
+        scores.metric, usual, scores.error, change, margin, groups=scores.groups, rows=rows, strict=False
+    )
 
 
 def _strictest(rulings: list[Ruling | None]) -> Ruling | None:

@@ -1,16 +1,13 @@
 """Rulings on scores. New data is presumed better, unless a challenger is clearly and materially worse."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from ..scored import CLEAR, CLEAR_OUT_OF_FOLD, Scored, is_clearly_positive
 
 FEWEST_ROWS = 10  # fewer can hardly show that anything is worse
-# Two models of equally good data differ by about this much, so a loss within it is no reason to keep the older one.
-ERROR_MARGIN = 0.08  # as a share of √(error × (1 − error)): 1 point at an error of 1.5%, and 3 points at 17%
-RMSE_MARGIN = 0.1
-RECONSTRUCTION_MARGIN = 0.3
 
 
 @dataclass(frozen=True)
@@ -41,30 +38,30 @@ def learned_nothing(challenger: Scored, *, out_of_fold: bool) -> str | None:
     return f"it doesn't clearly beat a constant guess on {len(challenger):,} {rows}"
 
 
-def margin(metric: str, error: float) -> float:
-    """How far a challenger's figure may lie above this one before that matters."""
-    if metric == "rmse":
-        return RMSE_MARGIN * error
-    if metric == "reconstruction_error":
-        return RECONSTRUCTION_MARGIN * error
-    spread = max(error * (1 - error), 0.01) ** 0.5
-    return ERROR_MARGIN * spread * (2 if metric == "balanced_error" else 1)  # a rare class's few rows swing it
-
-
 def head_to_head(champion: Scored, challenger: Scored, rows: str, *, strict: bool = False) -> Ruling:
     """Compare the two on the same rows, which `rows` names. With `strict`, any loss beyond noise counts."""
     change = challenger.losses - champion.losses
-    groups = champion.groups
-    ruling = compared(champion.metric, champion.error, challenger.error, change, groups, rows, strict=strict)
-    if not (ruling.promoted and champion.has_classes):
+    margin = champion.task.margin
+    judge = partial(compared, groups=champion.groups, rows=rows, strict=strict)
+    ruling = judge(champion.metric, champion.error, challenger.error, change, margin(champion.error))
+    if not ruling.promoted or np.ptp(champion.balance) == 0:
         return ruling
-    figures = (champion.balanced_error, challenger.balanced_error)
-    balanced = compared("balanced_error", *figures, change * champion.balance, groups, rows, strict=strict)
+    old = champion.balanced_error
+    wider = 2 * margin(old)  # a rare class's few rows swing it
+    balanced = judge(f"balanced_{champion.metric}", old, challenger.balanced_error, change * champion.balance, wider)
     return ruling if balanced.promoted else balanced
 
 
 def compared(
-    metric: str, old: float, new: float, change: np.ndarray, groups: np.ndarray | None, rows: str, *, strict: bool
+    metric: str,
+    old: float,
+    new: float,
+    change: np.ndarray,
+    margin: float,
+    *,
+    groups: np.ndarray | None,
+    rows: str,
+    strict: bool,
 ) -> Ruling:
     """The ruling on two figures. `change` is each row's loss under the challenger, less that under the champion."""
     figures = f"its {metric} is {new:.4g} against the champion's {old:.4g}, on {len(change):,} {rows}"
@@ -73,7 +70,7 @@ def compared(
     )
     if _is_clear(-change, groups):
         return replace(ruling, reason=f"it is better beyond noise: {figures}")
-    matters = strict or new > old + margin(metric, old)
+    matters = strict or new > old + margin
     if matters and _is_clear(change, groups):
         return ruling.held_back(f"it is worse beyond noise: {figures}", "Check what changed in the data or the spec")
     return ruling

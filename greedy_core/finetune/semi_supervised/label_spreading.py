@@ -11,10 +11,12 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from ...datasets.labels import Labels
+from ...datasets.folds import Fold, cross_val_predict, deal
+from ...disturbances.warps import Warps
+from ...probe.graph import Graph
+from ...probe.kernel_ridge import KernelRidge
 from ...randomness import Random
-from ..graph import Graph
-from ..warps import Warps
+from ...task.labels import Labels
 
 PENALTY = 0.01
 SHARPNESS = 8  # turns a fit to zeros and ones into logits
@@ -46,13 +48,9 @@ class Fallback:
         rows = _rooted(features)
         distances = torch.cdist(rows, rows)
         reach = float(distances.mean()) + 1e-6
-        kernel = (-distances / reach).exp().double()
-        kernel.diagonal().add_(PENALTY)
-        inverse = torch.linalg.inv(kernel)
-        prior = labels.targets.mean(dim=0)
-        weight = inverse @ (labels.targets - prior).double()
-        left_out = labels.targets - labels.left_out(inverse, weight)
-        return Fallback(rows, reach, weight.float(), prior, _error(left_out, labels))
+        ridge = KernelRidge.fit((-distances / reach).exp(), labels.targets, PENALTY)
+        left_out = labels.targets - ridge.left_out(labels.groups)
+        return Fallback(rows, reach, ridge.weight.float(), ridge.prior, float(_mistakes(left_out, labels).mean()))
 
     def to(self, device: torch.device) -> "Fallback":
         return replace(self, rows=self.rows.to(device), weight=self.weight.to(device), prior=self.prior.to(device))
@@ -66,19 +64,18 @@ def neighbours_error(features: Tensor, labels: Labels, unlabelled: Tensor) -> fl
     """The cross-validated error of spreading the labels over a graph that the `unlabelled` rows join."""
     rows = _rooted(torch.cat([features, unlabelled]))
     graph = Graph.of(rows - rows.mean(dim=0), NEIGHBOURS)
-    count = len(features)
-    reached = torch.zeros(count, labels.outputs)
-    for fold in range(FOLDS):
-        is_held = labels.in_turns(FOLDS) == fold
-        sources = torch.zeros(len(rows), labels.outputs)
-        sources[:count] = labels.targets * ~is_held[:, None]
+
+    def reached(fold: Fold) -> Tensor:
+        sources = torch.zeros(len(rows), labels.task.outputs)
+        sources[fold.visible.known] = fold.visible.given.targets
         spread = sources
         for _ in range(HOPS):
             spread = sources + graph.average(spread)
         # Each class gets its share of the labels in all, however well connected its rows are.
-        spread = spread * sources.sum(dim=0) / spread.sum(dim=0).clamp(min=1e-12)
-        reached[is_held] = spread[:count][is_held]
-    return _error(reached, labels)
+        return (spread * sources.sum(dim=0) / spread.sum(dim=0).clamp(min=1e-12))[fold.held]
+
+    folds = deal(labels, FOLDS, seed=0)
+    return float(_mistakes(*cross_val_predict(folds, reached)).mean()) if folds else 1.0
 
 
 def trust_from(neighbours: float, alone: float, labels: Labels) -> float:
@@ -90,13 +87,14 @@ def trust_from(neighbours: float, alone: float, labels: Labels) -> float:
 
 def seem_harmless(warps: Warps, features: Tensor, labels: Labels, random: Random, notes: list[str]) -> bool:
     """True unless warped copies of the labelled rows teach clearly worse than the rows themselves."""
-    if len(features) < 2 * WARP_FOLDS or labels.in_turns(WARP_FOLDS).max() < WARP_FOLDS - 1:
+    folds = deal(labels, WARP_FOLDS, seed=0)
+    if len(features) < 2 * WARP_FOLDS or len(folds) < WARP_FOLDS:
         notes.append("fine-tune: rows were not warped, as there are too few labels to check for harm.")
         return False
     count = max(1, min(MOST_COPIES, WARPED_ROWS // len(features)))
-    copies = [warps.apply(features, random) for _ in range(count)]
-    warped = _mistakes(torch.stack(copies), features, labels)
-    plain = _mistakes(features[None], features, labels)
+    copies = [warps(features, random) for _ in range(count)]
+    warped = _mistakes_after(torch.stack(copies), features, folds)
+    plain = _mistakes_after(features[None], features, folds)
     rises = warped - plain
     standard_error = float(rises.std()) / math.sqrt(len(rises))
     is_kept = float(rises.mean()) <= max(TOLERATED_RISE, standard_error)
@@ -107,16 +105,15 @@ def seem_harmless(warps: Warps, features: Tensor, labels: Labels, random: Random
     return is_kept
 
 
-def _mistakes(copies: Tensor, features: Tensor, labels: Labels) -> Tensor:
+def _mistakes_after(copies: Tensor, features: Tensor, folds: list[Fold]) -> Tensor:
     """Cross-validate a fit to `copies` of the rows, [copies, rows, columns]. Give 1 for each row that it gets wrong."""
-    wrong = torch.zeros(len(features))
-    for fold in range(WARP_FOLDS):
-        is_held = labels.in_turns(WARP_FOLDS) == fold
-        classes = labels.values[~is_held].repeat(len(copies))
-        model = Fallback.fit(copies[:, ~is_held].flatten(end_dim=1), Labels(classes, labels.classes))
-        guessed = model.guess(features[is_held]).argmax(dim=1)
-        wrong[is_held] = (guessed != labels.values[is_held]).float()
-    return wrong
+
+    def guess(fold: Fold) -> Tensor:
+        seen = fold.visible
+        repeated = Labels(seen.given.values.repeat(len(copies)), seen.task)
+        return Fallback.fit(copies[:, seen.known].flatten(end_dim=1), repeated).guess(features[fold.held])
+
+    return _mistakes(*cross_val_predict(folds, guess))
 
 
 def _rooted(features: Tensor) -> Tensor:
@@ -124,5 +121,5 @@ def _rooted(features: Tensor) -> Tensor:
     return features.sign() * features.abs().sqrt()
 
 
-def _error(scores: Tensor, labels: Labels) -> float:
-    return float((scores.argmax(dim=1) != labels.values).float().mean())
+def _mistakes(scores: Tensor, labels: Labels) -> Tensor:
+    return (scores.argmax(dim=1) != labels.values).float()

@@ -11,27 +11,27 @@ from torch import Tensor
 
 from ...config import is_unset
 from ...datasets.dataset import Dataset
-from ...datasets.labels import Labels
+from ...disturbances.guided import GuidedSwap, adversarial, spread
+from ...disturbances.noise import Disturbance, blending, in_turn, masking
+from ...disturbances.warps import FEWEST_ROWS, MOST_COLUMNS, Warps
 from ...errors import InputError
-from ...features.layout import Layout
 from ...learners.base import LayerSettings
+from ...modalities import modality_of
 from ...randomness import Random, derive_seed
 from ...stack import SAMPLE_ROWS, Stack
+from ...task.base import Task
+from ...task.labels import Labels
 from ...training.chain import Chain, Link
 from ...training.loop import train
 from ...training.optimiser import Training
 from ...training.session import Session
-from ..backprop import HEAD_ROWS
 from ..base import Tuned
-from ..guesses import is_fair_sample
-from ..perturbation import AdversarialMask, ColumnSwap, Unperturbed, spread
 from ..shared.frozen_or_tuned import ChoosingSettings, affordable_epochs
-from ..shared.supervision import fitted_head
-from ..warps import FEWEST_ROWS, MOST_COLUMNS, Warps
+from ..shared.supervision import HEAD_ROWS, fitted_head
 from .label_spreading import LEAST_TRUST, Fallback, neighbours_error, seem_harmless, trust_from
 from .ladder import Ladder
 from .smoother import SmoothedNetwork, Smoother
-from .step import ConsistencyStep, Teaching
+from .step import ConsistencyStep, Teaching, is_fair_sample
 
 REPLAYED_CELLS = 16_000_000  # labelled rows are kept at hand up to this size; the rest are met once an epoch
 MOST_STEPS = 6000  # unless `epochs` is given
@@ -48,7 +48,7 @@ UNUSED_WARP = (
 
 
 class SemiSupervisedSettings(Training, ChoosingSettings):
-    version: ClassVar[int] = 6
+    version: ClassVar[int] = 7
 
     kind: Literal["semi_supervised"]
     batch_size: int = Field(200, ge=1, le=65_536)
@@ -62,8 +62,7 @@ class SemiSupervisedSettings(Training, ChoosingSettings):
     denoising: float = Field(0, ge=0, le=1000, exclude_if=lambda weight: not weight)  # the Ladder costs' weight
     align_classes: bool = True  # nudge the guesses towards the labels' class shares, if they are a fair sample
     smoother: bool = True  # for tables: average the network with kernel ridge regression on the features
-    # For a table's classes: less noise as labels grow. It is left out when false, where it would change stored keys.
-    taper: bool = Field(False, exclude_if=lambda taper: not taper)
+    taper: bool = True  # for a table's classes: less noise as labels grow
 
     def adapt(self, layers: Sequence[LayerSettings]) -> list[LayerSettings]:
         if self.denoising and any(layer.patch for layer in layers):
@@ -82,12 +81,12 @@ class SemiSupervisedSettings(Training, ChoosingSettings):
         first_labels = labels.subset(kept[:HEAD_ROWS])
         head = fitted_head(stack.encode(first), first_labels)
         weights = self.tune(stack, head, data, labels, stage="fine-tune", seed=seed, session=session)
-        if self.smoother and _is_tabular(data.layout):
+        if self.smoother and modality_of(data.layout).is_tabular:
             sample = data.sample(SAMPLE_ROWS)
             smoother = Smoother.fit(first, first_labels, sample, data.layout, Random(derive_seed(seed, "landmarks")))
             seen = len(first) / len(labels.known)  # it fades as the labels outgrow it
             weights |= replace(smoother, share=smoother.share * seen).tensors()
-        return self.restore(stack, labels.classes, weights)
+        return self.restore(stack, labels.task, weights)
 
     def tune(
         self, stack: Stack, head: Link, data: Dataset, labels: Labels, *, stage: str, seed: int, session: Session
@@ -98,7 +97,8 @@ class SemiSupervisedSettings(Training, ChoosingSettings):
         fallback = None
         warps = None
         sample = data.sample(SAMPLE_ROWS)
-        if labels.classes and not stack.shaped and not _is_tabular(data.layout):
+        is_table = modality_of(data.layout).is_tabular
+        if labels.task.classes and not stack.shaped and not is_table:
             first = features[:HEAD_ROWS]
             first_labels = labels.subset(kept[:HEAD_ROWS])
             trust, fallback = self._trust_in(data, first, first_labels, session)
@@ -108,20 +108,11 @@ class SemiSupervisedSettings(Training, ChoosingSettings):
         settings = self._sized_for(stack, data, labels, trust, warped=bool(warps))
         chain = Chain([*stack.layers, head], settings, data.rows, session.device)
         teaching = Teaching(
-            Unperturbed(),
-            disturb=self.disturber(stack, data.layout),
+            temperature=0.7 if is_table else 0.5,
             dropout=settings.dropout or 0,
             consistency=self.consistency,
             align_classes=self.align_classes and is_fair_sample(features, sample),
         )
-        if not stack.shaped and _is_tabular(data.layout):
-            teaching = replace(teaching, perturb=ColumnSwap(data.layout, settings.noise_level or 0, chain.kernels))
-        elif not stack.shaped:
-            masked = (settings.noise_level or 0) * max(trust, LEAST_MASKED)
-            radius = trust * self.adversarial * spread(sample)
-            teaching = replace(teaching, perturb=AdversarialMask(masked, radius, trust * BLEND, chain.kernels))
-        if warps:
-            teaching = replace(teaching, disturb=warps.to(session.device).apply)
         if fallback and trust < 1:
             seen = len(fallback.rows) / len(labels.known)  # it fades as the labels outgrow it
             teaching = replace(teaching, fallback=fallback.to(session.device), fallback_share=(1 - trust) * seen)
@@ -129,12 +120,23 @@ class SemiSupervisedSettings(Training, ChoosingSettings):
             ladder = Ladder(chain, stack.layers, head, sample, settings)
             teaching = replace(teaching, ladder=ladder, denoising=self.denoising)
         step = ConsistencyStep(chain, teaching, labels, kept, features)
+        level = settings.noise_level or 0
+        usual: list[Disturbance] = []
+        if is_table:
+            swap = GuidedSwap(level, data.layout, step.replayed, step.slope, session.device)
+            step.state |= swap.state
+            usual = [swap]
+        elif not stack.shaped:
+            mask = masking(level * max(trust, LEAST_MASKED), in_place=True)
+            usual = [blending(trust * BLEND), mask, adversarial(trust * self.adversarial * spread(sample), step.slope)]
+        own = warps.to(session.device) if warps else self.disturbance(stack, data.layout)
+        step.disturb = in_turn(*usual, *filter(None, [own]))
         epochs = settings.epochs
         train(step, data, stage=stage, epochs=epochs, batch_size=settings.batch_size, seed=seed, session=session)
         return chain.trained()
 
-    def restore(self, stack: Stack, classes: int | None, tensors: dict[str, Tensor]) -> Tuned:
-        return SmoothedNetwork(self, stack, classes, tensors)
+    def restore(self, stack: Stack, task: Task | None, tensors: dict[str, Tensor]) -> Tuned:
+        return SmoothedNetwork(self, stack, task, tensors)
 
     def _sized_for(
         self, stack: Stack, data: Dataset, labels: Labels, trust: float, *, warped: bool
@@ -143,11 +145,11 @@ class SemiSupervisedSettings(Training, ChoosingSettings):
         if stack.shaped:
             epochs = min(self._epochs_for(2000, data.rows), affordable_epochs(stack, data.rows))
             return self.with_defaults(epochs=epochs, learning_rate=0.005 if self.optimizer == "sgd" else 0.001)
-        table = _is_tabular(data.layout)
+        table = modality_of(data.layout).is_tabular
         least_steps = 500 if table else round(MOST_STEPS * max(trust, LEAST_TRUST))
         steps = max(least_steps, min(MOST_STEPS, len(labels.known)))
         adam_rate = 0.002 if table else 0.004
-        if not labels.classes:
+        if not labels.task.classes:
             # A class can be told from a damaged row, but the best guess at a value shrinks towards the mean.
             noise_level = 0.05
             dropout = 0.1
@@ -206,8 +208,3 @@ def _replayed_rows(data: Dataset, labels: Labels, seed: int) -> Tensor:
     order = torch.randperm(len(labels.known), generator=shuffler)
     most = max(1, REPLAYED_CELLS // data.layout.width)
     return labels.known[order[:most]]
-
-
-def _is_tabular(layout: Layout) -> bool:
-    """Whether each column says something of its own, unlike pixels and other arrays of intensities."""
-    return bool(layout.sources) or not (layout.grid or layout.bernoulli)

@@ -9,15 +9,18 @@ from dataclasses import dataclass, fields
 import torch
 from torch import Tensor
 
-from ...datasets.labels import Labels
 from ...features.layout import Layout
+from ...probe.kernel_ridge import KernelRidge
 from ...randomness import Random
+from ...task.base import Task
+from ...task.labels import Labels
 from ..shared.network import Network
 
 PREFIX = "smoother."  # starts the names of its tensors
 LANDMARKS = 400
 PENALTIES = (0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30)  # in units of a row's variance
 MOST_SHARE = 0.7
+FREE_BIAS = 1e4  # a constant in the kernel, so large that the bias goes unpenalised
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +46,7 @@ class Smoother:
         whiten = vectors / (values + 0.01).sqrt()
         near = _nearness(features, landmarks, scales).double()
         centre = near.mean(dim=0)
-        weight, unexplained = ridge((near - centre) @ whiten, targets.double())
+        weight, unexplained = best_ridge((near - centre) @ whiten, labels)
         weight = whiten @ weight
         bias = prior - (centre @ weight).float()
         share = torch.tensor(min(MOST_SHARE, unexplained**0.5))
@@ -52,10 +55,10 @@ class Smoother:
     def tensors(self) -> dict[str, Tensor]:
         return {PREFIX + field.name: getattr(self, field.name) for field in fields(self)}
 
-    def blend(self, features: Tensor, others: Tensor, classes: int | None) -> Tensor:
+    def blend(self, features: Tensor, others: Tensor, task: Task | None) -> Tensor:
         """Average its own predictions with the `others`."""
         own = _nearness(features, self.landmarks, self.scales) @ self.weight + self.bias
-        if classes:
+        if task and task.classes:
             own = own.clamp(min=0)
             own = own / own.sum(dim=1, keepdim=True)  # they summed to 1 before, so some are positive
         return others.lerp(own, self.share)
@@ -67,7 +70,7 @@ class SmoothedNetwork(Network):
     def predict(self, features: Tensor) -> Tensor:
         own = {name.removeprefix(PREFIX): tensor for name, tensor in self.weights.items() if name.startswith(PREFIX)}
         outputs = super().predict(features)
-        return Smoother(**own).blend(features, outputs, self.classes) if own else outputs
+        return Smoother(**own).blend(features, outputs, self.task) if own else outputs
 
 
 def _landmarks(sample: Tensor, layout: Layout, random: Random) -> Tensor:
@@ -90,20 +93,13 @@ def _nearness(rows: Tensor, landmarks: Tensor, scales: Tensor) -> Tensor:
     return torch.cdist(rows * scales, landmarks * scales, p=1).neg_().exp_()
 
 
-def ridge(inputs: Tensor, targets: Tensor) -> tuple[Tensor, float]:
-    """Fit centred data with the least leave-one-out error. Give the weights, and that error's share of the variance."""
-    rows = len(inputs)
-    left, values, right = torch.linalg.svd(inputs, full_matrices=False)
-    projected = left.T @ targets
-    variance = values.square().sum() / rows + 1e-12
-
-    def attempt(penalty: float) -> tuple[Tensor, float]:
-        damping = values / (values.square() + penalty * variance)
-        kept = left * (values * damping)
-        leverage = (kept * left).sum(dim=1, keepdim=True) + 1 / rows
-        errors = (targets - kept @ projected) / (1 - leverage).clamp(min=1e-9)
-        weight = right.T @ (damping[:, None] * projected)
-        unexplained = errors.square().sum() / (targets.square().sum() + 1e-12)
-        return weight, float(unexplained)
-
-    return min(map(attempt, PENALTIES), key=lambda found: found[1])
+def best_ridge(centred: Tensor, labels: Labels) -> tuple[Tensor, float]:
+    """The weights with the least leave-one-out error, and that error's share of the variance."""
+    kernel = centred @ centred.T
+    variance = float(kernel.diagonal().mean()) + 1e-12
+    kernel += FREE_BIAS * variance
+    fits = (KernelRidge.fit(kernel, labels.targets, penalty * variance) for penalty in PENALTIES)
+    tried = [(float(fit.left_out(labels.groups).square().sum()), fit.weight) for fit in fits]
+    error, weight = min(tried, key=lambda found: found[0])
+    spread = float((labels.targets - labels.targets.mean(dim=0)).square().sum())
+    return centred.T @ weight, error / (spread + 1e-12)

@@ -1,18 +1,16 @@
 """The step of `semi_supervised`: a disturbed row should get the same answer as the clean one."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
-from torch.nn.functional import one_hot
 
-from ...datasets.labels import Labels, prediction
+from ...disturbances.noise import Disturbance, in_turn
 from ...randomness import Random
+from ...task.labels import Labels
 from ...training.chain import Chain
 from ...training.step import Step
-from ..perturbation import ColumnSwap, Perturbation, rivals_lead
 from .label_spreading import Fallback
 from .ladder import Ladder
 
@@ -24,10 +22,9 @@ MOST_OFFSET = 0.5  # in logits: enough to settle doubtful rows, too little to ov
 
 @dataclass(frozen=True)
 class Teaching:
-    """How rows are disturbed, and what the unlabelled ones teach."""
+    """What the unlabelled rows teach."""
 
-    perturb: Perturbation
-    disturb: Callable[[Tensor, Random], Tensor] | None = None  # the data's own disturbances, or learned warps
+    temperature: float = 0.5  # that sharpens the guesses
     dropout: float = 0
     consistency: float = 1
     align_classes: bool = False
@@ -47,7 +44,8 @@ class ConsistencyStep(Step):
         settings = chain.optimiser.settings
         self.chain = chain
         self.teaching = teaching
-        self.classes = labels.classes
+        self.task = labels.task
+        self.disturb: Disturbance = in_turn()  # it is set once the step is made, as it may need the `slope`
         self.random = chain.kernels
         self.dtype = chain.kernels.dtype
         self.learning_rate = settings.learning_rate
@@ -56,10 +54,10 @@ class ConsistencyStep(Step):
         self.kept = kept.to(device)
         self.features = features.to(device, self.dtype)
         self.batch_size = min(len(labels.values), settings.batch_size)
-        self.temperature = 0.7 if isinstance(teaching.perturb, ColumnSwap) else 0.5
+        self.replayed = math.ceil(self.batch_size * LABELLED_SHARE)  # labelled rows that go before each batch
         self.labelled_shares = self.labels.subset(self.kept).targets.mean(dim=0)
         self.guessed_shares = self.labelled_shares.clone()
-        self.state = chain.optimiser.state | teaching.perturb.state | {"guessed_shares": self.guessed_shares}
+        self.state = chain.optimiser.state | {"guessed_shares": self.guessed_shares}
         if teaching.ladder:
             self.state |= teaching.ladder.state
 
@@ -68,24 +66,22 @@ class ConsistencyStep(Step):
         teaching = self.teaching
         ladder = teaching.ladder
         steps = int(chain.optimiser.steps)
-        count = math.ceil(self.batch_size * LABELLED_SHARE)  # of replayed rows, which go before the batch's own
+        count = self.replayed
         chosen = self.random.integers(len(self.kept), [count])
         inputs = torch.cat([self.features[chosen], batch])
         values = torch.cat([self.labels.values[self.kept[chosen]], self.labels.values[rows]])
-        labels = Labels(values.nan_to_num(), self.classes)
+        labels = Labels(values.nan_to_num(), self.task)
         unknown = values.isnan()[:, None]
 
-        clean = chain.forward(inputs, tap=ladder.watch(inputs) if ladder else None)
+        self.clean = chain.forward(inputs, tap=ladder.watch(inputs) if ladder else None)
         targets = labels.targets.clone()
-        targets[count:] = torch.where(unknown[count:], self.guess(batch, clean[count:]), targets[count:])
-        noisy = teaching.perturb(inputs, count, lambda: self.slope(clean), steps)
-        if teaching.disturb:
-            noisy = teaching.disturb(noisy, self.random)
+        targets[count:] = torch.where(unknown[count:], self.guess(batch, self.clean[count:]), targets[count:])
+        noisy = self.disturb(inputs, self.random)
         if ladder:
             noisy = ladder.corrupt(noisy)
         outputs = chain.forward(noisy, 0, teaching.dropout, ladder)
 
-        gradient = prediction(outputs, self.classes) - targets
+        gradient = self.task.prediction(outputs) - targets
         guess_weight = teaching.consistency * min(1, steps / RAMP_STEPS)
         gradient *= torch.where(unknown, guess_weight, 1.0)
         gradient[:count] *= self.batch_size / count
@@ -97,25 +93,32 @@ class ConsistencyStep(Step):
 
     def guess(self, batch: Tensor, outputs: Tensor) -> Tensor:
         """Make the targets for unlabelled rows. Sharpening them pushes the boundaries away from the data."""
-        if not self.classes:
-            return outputs
+        if not self.task.classes:
+            return self.task.prediction(outputs)
         if self.teaching.align_classes:
             # Left alone, a class that gets ahead takes its neighbour's rows and grows further.
             shortfall = ((self.labelled_shares + 1e-6) / (self.guessed_shares + 1e-6)).log()
             outputs = outputs + shortfall.clamp(-MOST_OFFSET, MOST_OFFSET)
-        guesses = (outputs / self.temperature).softmax(dim=1)
+        guesses = (outputs / self.teaching.temperature).softmax(dim=1)
         self.guessed_shares.lerp_(guesses.mean(dim=0), SHARE_RATE)
         if self.teaching.fallback:
             guesses = guesses.lerp(self.teaching.fallback.guess(batch), self.teaching.fallback_share)
         return guesses
 
-    def slope(self, outputs: Tensor) -> Tensor:
-        """Find the direction in which each input of the last pass changes its prediction fastest.
+    def slope(self, rows: Tensor) -> Tensor:
+        """Find the direction in which each input of the clean pass changes its prediction fastest."""
+        away = self.task.away_from_own_answer(self.clean, self.random)
+        return self.chain.backward(away, weights=False, inputs=True).float()
 
-        For classes that raises the rivals' lead over the predicted one. A value goes up or down, at random.
-        """
-        if self.classes:
-            towards = rivals_lead(outputs, one_hot(outputs.argmax(dim=1), self.classes))
-        else:
-            towards = self.random.normal(outputs.shape).sign()
-        return self.chain.backward(towards, weights=False, inputs=True).float()
+
+def is_fair_sample(labelled: Tensor, sample: Tensor) -> bool:
+    """Whether the labelled rows' mean is as near to the sample's as that of 99% of random draws would be.
+
+    People often label as many rows of each class, and then the labels say nothing of the classes' shares.
+    """
+    mean = sample.mean(dim=0)
+    scale = math.sqrt((1 / len(labelled) + 1 / len(sample)) / len(sample))
+    mixtures = Random().normal([500, len(sample)])  # each mixes the rows into a gap that chance might leave
+    by_chance = (mixtures @ (sample - mean)).norm(dim=1) * scale
+    gap = (labelled.mean(dim=0) - mean).norm()
+    return bool(gap <= by_chance.quantile(0.99))

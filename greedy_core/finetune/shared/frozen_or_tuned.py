@@ -2,20 +2,20 @@
 
 from abc import abstractmethod
 
-import torch
 from pydantic import Field
 from torch import Tensor
 
 from ...config import is_unset
 from ...datasets.dataset import Dataset
-from ...datasets.labels import Labels
+from ...datasets.folds import validation
+from ...probe.linear import Head
 from ...stack import Stack
+from ...task.labels import Labels
 from ...training.chain import link_tensors
 from ...training.session import Session
 from ..base import Tuned
-from ..head import Head
 from .network import NetworkSettings
-from .supervision import REFIT_BELOW, squared_error
+from .supervision import REFIT_BELOW
 
 VALIDATION_FRACTION = 0.15
 TUNING_COST = 1.5e12  # multiplications that tuning a convolutional stack gets by default: a minute on two cores
@@ -54,38 +54,36 @@ class ChoosingSettings(NetworkSettings):
         session: Session,
     ) -> Tuned:
         """Fit a head to the frozen stack, tune a copy of both, and keep whichever the validation labels favour."""
-        heads, held = self.frozen_heads(stack, data, labels, validation_fraction, class_weights, seed, session)
+        fold = validation(labels.given, validation_fraction, seed)
+        with self.self_training(stack, data, labels, seed, session, class_weights=class_weights) as training:
+            trial_head, final_head = training.trial_and_final(fold)
         top = len(stack.layers)
 
         def frozen(head: Head) -> Tuned:
-            return self.restore(stack, labels.classes, head.plain(top))
+            return self.restore(stack, labels.task, head.plain(top))
 
         def tuned(head: Head, given: Labels, stage: str) -> Tuned:
             weights = self.tune(stack, head, data, given, stage=stage, seed=seed, session=session)
             tuned_head = head.with_tensors(link_tensors(weights, top))
-            return self.restore(stack, labels.classes, weights | tuned_head.plain(top))
-
-        def error(network: Tuned) -> float:
-            predicted = torch.cat([network.predict(rows) for rows in data.subset(held).chunks()])
-            return squared_error(predicted, labels.subset(held), class_weights)
+            return self.restore(stack, labels.task, weights | tuned_head.plain(top))
 
         if self.frozen is not None:
-            return frozen(heads.final) if self.frozen else tuned(heads.final, labels, "fine-tune")
-        if not len(held):
+            return frozen(final_head) if self.frozen else tuned(final_head, labels, "fine-tune")
+        if fold is None:
             session.warnings.append("fine-tune: the layers stay frozen, as no labels could be spared to check tuning.")
-            return frozen(heads.final)
+            return frozen(final_head)
 
-        without_held = labels.without(held)
-        trial = tuned(heads.trial, without_held, "fine-tune")
-        frozen_error = error(frozen(heads.trial))
-        tuned_error = error(trial)
+        held = labels.known[fold.held]
+        trial = tuned(trial_head, labels.without(held), "fine-tune")
+        frozen_error = fold.truth.squared_error(data.outputs(frozen(trial_head).predict, held), class_weights)
+        tuned_error = fold.truth.squared_error(data.outputs(trial.predict, held), class_weights)
         session.warnings.append(
             f"fine-tune: the layers {'were tuned' if tuned_error < frozen_error else 'stay frozen'}. On {len(held):,} "
             f"validation labels, the squared error was {frozen_error:.3f} frozen and {tuned_error:.3f} tuned."
         )
         if frozen_error <= tuned_error:
-            return frozen(heads.final)
-        return trial if len(labels.known) >= REFIT_BELOW else tuned(heads.final, labels, "refit")
+            return frozen(final_head)
+        return trial if len(labels.known) >= REFIT_BELOW else tuned(final_head, labels, "refit")
 
 
 def affordable_epochs(stack: Stack, rows: int) -> int:

@@ -9,12 +9,13 @@ from pydantic import Field
 from torch import Tensor
 
 from ...datasets.dataset import Dataset
-from ...datasets.labels import Labels
 from ...errors import InputError
 from ...generative.dbm import Clamp
 from ...generative.dbn import BeliefNet
 from ...learners.base import LayerSettings
 from ...stack import Stack
+from ...task.base import Task
+from ...task.labels import Labels
 from ...training.loop import train
 from ...training.optimiser import Optimiser, Training
 from ...training.session import Session
@@ -48,19 +49,19 @@ class JointSettings(Training, TunerSettings):
             )
         return list(layers)
 
-    def net(self, stack: Stack, classes: int | None) -> BeliefNet:
+    def net(self, stack: Stack, task: Task | None) -> BeliefNet:
         """Compose the stack, and give its top machine units for the target if there is one."""
         net = self.compose(stack)
-        return net if classes is None else BeliefNet(net.directed, net.machine.with_target(classes))
+        return net if task is None else BeliefNet(net.directed, net.machine.with_target(task.units))
 
     def train_jointly(
         self, step: type["JointStep"], stack: Stack, data: Dataset, labels: Labels | None, seed: int, session: Session
     ) -> dict[str, Tensor]:
         """Train the composed stack with that kind of step, and give its weights."""
         settings = self.sized_for(data.rows)
-        net = self.net(stack, labels.classes if labels else None).to(session.device)
+        net = self.net(stack, labels.task if labels else None).to(session.device)
         if labels:
-            mean_target = labels.subset(labels.known).targets.mean(dim=0)
+            mean_target = labels.given.targets.mean(dim=0)
             target_layout = net.machine.units[-1].layout
             net.machine.biases[-1].copy_(target_layout.logits_of(mean_target))
         update = step(net, settings, labels, data.rows, session.device)
@@ -127,7 +128,7 @@ class JointStep(Step):
         target = None
         if self.labels:
             values = self.labels.values[rows]
-            targets = Labels(values.nan_to_num(), self.labels.classes).targets
+            targets = self.labels.task.targets(values.nan_to_num())
             target = Clamp(targets, known=~values.isnan()[:, None])
         if self.binarize:
             batch = self.net.visible.binarised(batch, self.kernels)

@@ -16,7 +16,7 @@ class OnEmbedding(Tuned):
 
     @staticmethod
     def of(stack: Stack, upper: Tuned) -> "OnEmbedding":
-        return OnEmbedding(upper.settings, stack, upper.classes, upper.tensors(), upper)
+        return OnEmbedding(upper.settings, stack, upper.task, upper.tensors(), upper)
 
     def predict(self, features: Tensor) -> Tensor:
         return self.upper.predict(self.stack.encode(features, 1))

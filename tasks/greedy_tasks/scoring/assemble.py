@@ -28,7 +28,7 @@ def assemble(store: Store, parts: Parts) -> Model:
     stack = load_stack(store, parts.encoders)
     if parts.tuned is None:
         return Model(prepared.preprocessor, stack)
-    tuned = load_tuned(store, tuner_of(parts.tuned), stack, parts.tuned.weights)
+    tuned = load_tuned(store, tuner_of(parts.tuned), stack, parts.tuned.weights, prepared.target)
     return Model(prepared.preprocessor, stack, tuned, prepared.target if tuned.predicts else None)
 
 

@@ -71,7 +71,6 @@ def compare_methods(services: Services, name: str, request: Json, encoders: list
     store = services.store
     wanted = Request.model_validate(request)
     prepared = open_prepared(store, wanted.data)
-    assert prepared.target is not None
     # These checkpoints are only scores, so they are left for `gc`: asking again then fits nothing again.
     checkpoints = StoredCheckpoints(store.bucket, digest_of([request, encoders, code_digest()]))
     notes = list(prepared.notes)
@@ -80,7 +79,6 @@ def compare_methods(services: Services, name: str, request: Json, encoders: list
         wanted.layers,
         wanted.finetune,
         load_stack(store, tuple(encoders)),
-        scale=prepared.target.scale,
         baselines=available_baselines(notes),
         session=Session(checkpoints=checkpoints),
         progress=lambda line: log.info("%s", line),

@@ -4,16 +4,15 @@ import logging
 from functools import partial
 from typing import Literal
 
-import numpy as np
 from prefect import task
 from prefect.cache_policies import NO_CACHE
 
+from greedy_core.datasets.folds import deal
 from greedy_core.datasets.prepare import Prepared
 from greedy_core.evaluation import cross_validation as core
 from greedy_core.evaluation.comparison.compare import unsupervised
 from greedy_core.evaluation.comparison.trials import MIN_TEST_ROWS
 from greedy_core.evaluation.effort import Effort, choose_effort
-from greedy_core.evaluation.folds import deal
 from greedy_core.finetune import TunerSpec
 from greedy_core.finetune.base import TunerSettings
 from greedy_core.learners import LayerSpec
@@ -21,7 +20,7 @@ from greedy_core.spec import Spec
 from greedy_core.stack import Output
 from greedy_core.training.session import Epoch, Session
 from greedy_infra.services import Services
-from greedy_infra.store import Store, Stored, digest_of
+from greedy_infra.store import Store, Stored
 
 from ..stored.data import open_prepared
 from ..stored.jobs import train_once
@@ -40,9 +39,7 @@ class Folding(Stored, frozen=True):
     finetune: TunerSpec
     effort: Effort
     rivals: tuple[str, ...]
-    # These two are here only to be part of the key.
-    versions: tuple[int, ...]
-    dealt: str
+    versions: tuple[int, ...]  # only to be part of the key
 
     @staticmethod
     def of(record: FoldsRecord) -> "Folding":
@@ -60,7 +57,7 @@ def own_folds_job(store: Store, spec: Spec, parts: Parts) -> Job | None:
     tuner = tuner_of(parts.tuned) if parts.tuned else None
     if not (spec.data.folds and tuner and tuner.can_predict and parts.tuned and prepared.labels):
         return None
-    distinct = len(np.unique(_groups(prepared)))
+    distinct = len(deal(prepared.labels, max(spec.data.folds, core.FEWEST_LABELS), spec.seed))
     if distinct < core.FEWEST_LABELS:
         return None
     labelled = len(prepared.labels.known)
@@ -86,7 +83,6 @@ def folds_job(store: Store, rows: StoredRows, tuner: TunerSettings, effort: Effo
         effort=effort,
         rivals=rivals,
         versions=[settings.version for settings in (*layers[shared:], tuner)],
-        dealt=digest_of(_fold_of(open_prepared(store, rows.data), effort, rows.seed).tolist()),
     )
     return Job(
         data=rows.data,
@@ -119,7 +115,6 @@ def _fit_folds(store: Store, job: Job, session: Session) -> bytes:
     validation = core.CrossValidation(
         data=open_rows(store, inputs),
         labels=prepared.labels,
-        fold_of=_fold_of(prepared, folding.effort, job.seed),
         shared=Output(shared.tunable, partial(open_rows, store, job.rows)),
         upper=folding.upper,
         tuner=folding.finetune,
@@ -128,18 +123,3 @@ def _fit_folds(store: Store, job: Job, session: Session) -> bytes:
         seed=job.seed,
     )
     return validation.run(session, progress=lambda line: log.info("%s", line)).to_bytes()
-
-
-def _fold_of(prepared: Prepared, effort: Effort, seed: int) -> np.ndarray:
-    assert prepared.labels is not None
-    values = prepared.labels.values[prepared.labels.known].numpy()
-    return deal(values, effort.folds, seed, _groups(prepared))
-
-
-def _groups(prepared: Prepared) -> np.ndarray:
-    """What keeps labelled rows in one fold: the hash that would keep them on one side of a test split."""
-    if prepared.labels and prepared.groups is not None:
-        return prepared.groups[prepared.labels.known].numpy()
-    spent = prepared.spent_labels()
-    assert spent is not None
-    return spent.rows

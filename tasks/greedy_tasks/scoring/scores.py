@@ -3,7 +3,7 @@
 import pandas as pd
 
 from greedy_core.datasets.prepare import Prepared
-from greedy_core.evaluation.cross_validation import FEWEST_LABELS, MODEL, predicted, scored_in_units
+from greedy_core.evaluation.cross_validation import FEWEST_LABELS, MODEL
 from greedy_core.evaluation.scored import Scored
 from greedy_core.model import Model
 from greedy_core.spec import Spec
@@ -19,33 +19,32 @@ MOST_TEST_ROWS = 5000  # more would hardly move a quantile or a ruling, and a ro
 def honest_scores(store: Store, parts: Parts, model: Model) -> Scored | None:
     """None if the model doesn't predict, or has neither folds nor labelled test rows."""
     prepared = open_prepared(store, parts.data)
-    if not (model.predicts and model.tuned and model.target and prepared.labels):
+    if not (model.predicts and model.tuned and prepared.labels):
         return None
     if parts.folds:
-        return out_of_fold(store, parts.folds).scored(prepared.labels, model.target)
+        return out_of_fold(store, parts.folds).scored(prepared.labels)
     if prepared.test is None or prepared.test_labels is None:
         return None
     known = prepared.test_labels.known
     rows = known[:: -(-len(known) // MOST_TEST_ROWS)]
-    outputs = predicted(model.tuned.predict, prepared.test.subset(rows))
-    return scored_in_units(outputs, prepared.test_labels.values[rows].numpy(), model.target)
+    return Scored.of(prepared.test.outputs(model.tuned.predict, rows).numpy(), prepared.test_labels.subset(rows))
 
 
 def cross_validation_metrics(store: Store, parts: Parts) -> dict[str, float]:
     prepared = open_prepared(store, parts.data)
-    if not (parts.folds and prepared.labels and prepared.target):
+    if not (parts.folds and prepared.labels):
         return {}
-    return out_of_fold(store, parts.folds).metrics(prepared.labels, prepared.target)
+    return out_of_fold(store, parts.folds).metrics(prepared.labels)
 
 
 def score_notes(store: Store, spec: Spec, parts: Parts) -> list[str]:
     """Say in words what the cross-validation found and how, or why a model that needs one has none."""
     prepared = open_prepared(store, parts.data)
-    if not (spec.finetune and spec.finetune.can_predict and prepared.labels and prepared.target):
+    if not (spec.finetune and spec.finetune.can_predict and prepared.labels):
         return []
     if parts.folds:
         estimate = Folding.of(parts.folds).effort.describe(spec.finetune)
-        return [out_of_fold(store, parts.folds).summary(prepared.labels, prepared.target, estimate)]
+        return [out_of_fold(store, parts.folds).summary(prepared.labels, estimate)]
     if has_test_score(prepared):
         return []
     if spec.data.folds:

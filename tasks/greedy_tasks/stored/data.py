@@ -10,13 +10,14 @@ import torch
 from torch import Tensor
 
 from greedy_core.datasets.dataset import Dataset
-from greedy_core.datasets.labels import Labels
+from greedy_core.datasets.folds import hold_out
 from greedy_core.datasets.prepare import Prepared, prepare
-from greedy_core.datasets.split import spare_groups
 from greedy_core.errors import InputError
 from greedy_core.features.preprocess import Preprocessor
 from greedy_core.readers.folders import files_under
 from greedy_core.spec import Spec
+from greedy_core.task.labels import Labels
+from greedy_core.task.regression import Regression
 from greedy_infra.fetch import Fetcher
 from greedy_infra.pyfunc import code_digest
 from greedy_infra.store import Damaged, Store, digest_of, file_digest
@@ -25,6 +26,7 @@ from .records import Data, DataRecord
 
 VALIDATION_STRIDE = 5  # a sweep keeps back one in this many
 MAX_VALIDATION_ROWS = 20_000
+VALIDATION_VERSION = 2  # raise it when other rows would be kept back
 
 
 @dataclass(frozen=True)
@@ -76,8 +78,12 @@ def open_prepared(store: Store, data: Data) -> Prepared:
 
 def hiding(data: Data, hidden: str) -> Data:
     """The same data with validation labels or rows kept back. Hiding labels leaves unsupervised layers' keys alone."""
-    digest = digest_of([data.digest, hidden]) if hidden == "rows" else data.digest
-    changes = {"hidden": hidden, "digest": digest, "labels_digest": digest_of([data.labels_digest, hidden])}
+    digest = digest_of([data.digest, hidden, VALIDATION_VERSION]) if hidden == "rows" else data.digest
+    changes = {
+        "hidden": hidden,
+        "digest": digest,
+        "labels_digest": digest_of([data.labels_digest, hidden, VALIDATION_VERSION]),
+    }
     return Data.model_validate(data.model_dump() | changes)
 
 
@@ -102,23 +108,15 @@ def validation_rows(store: Store, data: Data) -> Rows:
 
 def _kept_back(data: Data, whole: Rows, groups: Tensor | None) -> Tensor:
     """The positions of the rows that validate a sweep. They are the same on every call."""
-    labels = whole.labels if data.hidden == "labels" else None
-    groups = labels.groups if labels else groups
-    rows = labels.known if labels else torch.arange(whole.features.rows)
-    rows = rows[torch.randperm(len(rows), generator=torch.Generator().manual_seed(0))]
-    if labels:  # in order of label, so that each class gives its share
-        rows = rows[labels.values[rows].argsort(stable=True)]
-    if len(rows) < VALIDATION_STRIDE:
-        raise InputError(f"{len(rows)} {data.hidden} are too few to keep some back for validation.\nAdd more.")
-    stride = max(VALIDATION_STRIDE, len(rows) // MAX_VALIDATION_ROWS)
-    if groups is None:
-        return rows[stride - 1 :: stride].sort().values
-    values = labels.values[rows] if labels else torch.zeros(len(rows))
-    classes = labels.classes if labels else 0
-    spared = spare_groups(groups[rows].numpy(), values.numpy(), classes, len(rows) // stride, seed=0)
-    if not spared.any():
+    alike = Labels(torch.zeros(whole.features.rows), Regression(), groups)
+    labels = whole.labels if whole.labels and data.hidden == "labels" else alike
+    count = len(labels.known)
+    if count < VALIDATION_STRIDE:
+        raise InputError(f"{count} {data.hidden} are too few to keep some back for validation.\nAdd more.")
+    held = hold_out(labels, min(count // VALIDATION_STRIDE, MAX_VALIDATION_ROWS), seed=0).held
+    if not len(held):
         raise InputError(f"No whole group or recording can be kept back for validation.\nAdd {data.hidden} of more.")
-    return rows[spared].sort().values
+    return held
 
 
 def _open(store: Store, key: str) -> Prepared:

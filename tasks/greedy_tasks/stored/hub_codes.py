@@ -9,6 +9,7 @@ from pathlib import Path
 from greedy_core.learners.base import Layer
 from greedy_core.learners.hub import Hub
 from greedy_core.learners.hub.memory import Memory
+from greedy_core.modalities import modality_of
 from greedy_core.model import Model
 from greedy_core.stack import Stack
 from greedy_core.training.device import choose_device, within_gpu_memory
@@ -54,7 +55,7 @@ def store_new_codes(store: Store, layer: Layer, data: Data) -> Layer:
                 for chunk in rows.chunks():
                     learner.encode(chunk)
         new = memory.count() - known
-        log.info("layer 1: encoded %s new %s", f"{new:,}", "texts" if layer.layout.texts else "photos")
+        log.info("layer 1: encoded %s new %s", f"{new:,}", modality_of(layer.layout).noun)
         if new:
             store.replace(_key(layer), DatasetRecord(files=store.put_tree(folder)))
     return with_stored_codes(store, layer)

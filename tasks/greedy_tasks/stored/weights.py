@@ -9,6 +9,7 @@ from greedy_core.finetune.base import Tuned, TunerSettings
 from greedy_core.learners import load_layer
 from greedy_core.learners.base import Layer
 from greedy_core.stack import Stack
+from greedy_core.task.base import Task
 from greedy_infra.store import Blob, Store
 
 from .hub_codes import with_stored_codes
@@ -30,15 +31,15 @@ def load_stack(store: Store, encoders: tuple[str, ...]) -> Stack:
     return Stack(tuple(with_stored_codes(store, load_layer(store.get(blob))) for blob in blobs))
 
 
-def load_tuned(store: Store, settings: TunerSettings, stack: Stack, weights: Blob) -> Tuned:
+def load_tuned(store: Store, settings: TunerSettings, stack: Stack, weights: Blob, task: Task | None) -> Tuned:
     tensors = safetensors.torch.load(store.get(weights))
     classes = int(tensors.pop(_CLASSES))
-    return restore(settings, stack, None if classes == _NO_CLASSES else classes, tensors)
+    return restore(settings, stack, None if classes == _NO_CLASSES else task, tensors)
 
 
 def tuned_bytes(tuned: Tuned) -> bytes:
     tensors = {name: tensor.contiguous().clone() for name, tensor in tuned.tensors().items()}
-    tensors[_CLASSES] = torch.tensor(_NO_CLASSES if tuned.classes is None else tuned.classes)
+    tensors[_CLASSES] = torch.tensor(_NO_CLASSES if tuned.task is None else len(tuned.task.classes))
     return safetensors.torch.save(tensors)
 
 

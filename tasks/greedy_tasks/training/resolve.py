@@ -1,7 +1,7 @@
 """Checks a spec against its data, and fills in its defaults. A spec that doesn't suit its data is refused here."""
 
-from greedy_core.datasets import harm
 from greedy_core.errors import InputError
+from greedy_core.evaluation import harm
 from greedy_core.learners.base import LayerSettings
 from greedy_core.learners.hub import HubSettings
 from greedy_core.model import Model
@@ -47,7 +47,7 @@ def without_harm(store: Store, spec: Spec, data: Data) -> tuple[Spec, tuple[str,
         "finetune.disturbances."
         for name, cause in record.harmful.items()
     )
-    return spec.with_shared_disturbances(harm.without(disturbances, record.harmful)), tuple(notes)
+    return spec.with_shared_disturbances(disturbances.without(record.harmful)), tuple(notes)
 
 
 def check_allowed(layer: LayerSettings) -> None:

@@ -11,15 +11,15 @@ import torch
 from torch import Tensor
 
 from greedy_core.datasets.dataset import Dataset
-from greedy_core.datasets.labels import Labels
 from greedy_core.datasets.spent import SpentLabels
 from greedy_core.datasets.windows import Windows
 from greedy_core.errors import InputError
+from greedy_core.evaluation.drift import Drift
 from greedy_core.evaluation.metrics import evaluate
-from greedy_core.features.drift import Drift
 from greedy_core.model import Model
 from greedy_core.readers.notes import Notes
 from greedy_core.readers.raw import Raw
+from greedy_core.task.labels import Labels
 from greedy_infra.registry import Version
 from greedy_infra.services import Services
 from greedy_infra.store import Store

@@ -13,6 +13,7 @@ from torch import Tensor
 from greedy_core.datasets.spent import SpentLabels
 from greedy_core.errors import InputError
 from greedy_core.evaluation.labelling import choose, importance, narrowed
+from greedy_core.modalities import modality_of
 from greedy_core.model import Model
 from greedy_core.readers.files import data_files
 from greedy_core.readers.labels.class_folders import common_folder
@@ -21,8 +22,7 @@ from greedy_core.readers.raw import Raw
 from greedy_core.readers.tables.cells import label_cells
 from greedy_core.readers.tables.frames import empty_rows
 from greedy_core.readers.write import check_output, write_rows
-from greedy_core.report.labelling import page_of_clips, page_of_images
-from greedy_core.report.rows import as_images
+from greedy_core.report.labelling import labelling_page
 from greedy_infra.registry import Version
 from greedy_infra.services import Services
 
@@ -75,9 +75,9 @@ def rows_to_label(services: Services, version: Version, data: Any, labels: Any, 
         raise InputError("Every row of the data has a label already.\nGive rows that have none.")
 
     weights = None
-    if model.tuned and model.tuned.classes:
-        probabilities = torch.cat([model.tuned.predict(part) for part in candidates.parts()])
-        weights = importance(probabilities, survey.labels)
+    if model.tuned and model.tuned.task:
+        outputs = torch.cat([model.tuned.predict(part) for part in candidates.parts()])
+        weights = importance(model.tuned.task, outputs, survey.labels)
     chosen = choose(_codes(model, candidates), _codes(model, survey.labelled), count, weights)
     table = candidates.table.iloc[chosen].reset_index(drop=True)
 
@@ -87,17 +87,15 @@ def rows_to_label(services: Services, version: Version, data: Any, labels: Any, 
         notes.append(f"Only {candidates.seen:,} rows have no label, so all of them are listed.")
     if candidates.seen > candidates.size:
         notes.append(f"The choice was among {candidates.size:,} of the {candidates.seen:,} unlabelled rows, at random.")
-    page = None
     preprocessor = model.preprocessor
-    shown = candidates.features[chosen[:MOST_SHOWN]]
-    if preprocessor.layout.image:
-        page = page_of_images(version.uri, as_images(preprocessor, torch.from_numpy(shown)), _captions(table, notes))
-    elif preprocessor.clips and not preprocessor.sequence:
-        spectra = np.asarray(preprocessor.inverse(shown))
-        with fetching(services.store) as fetcher:
-            paths = data_files(fetcher(os.fspath(data)), Notes(), "audio") if is_location(data) else []
-            files = _playable(table[:MOST_SHOWN], paths, notes)
-            page = page_of_clips(version.uri, spectra, _captions(table, notes), files)
+    if not modality_of(preprocessor.layout).about_images:
+        return Choice(table, None, list(notes))
+    shown = torch.from_numpy(candidates.features[chosen[:MOST_SHOWN]])
+    with fetching(services.store) as fetcher:
+        has_sounds = preprocessor.clips and is_location(data)
+        paths = data_files(fetcher(os.fspath(data)), Notes(), "audio") if has_sounds else []
+        sounds = _playable(table[:MOST_SHOWN], paths, notes)
+        page = labelling_page(version.uri, shown, preprocessor, _captions(table, notes), sounds)
     return Choice(table, page, list(notes))
 
 

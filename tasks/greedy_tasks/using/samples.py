@@ -87,7 +87,7 @@ def draw(store: Store, model: Model, request: Request) -> Samples:
     rows = model.preprocessor.inverse(features.numpy())
     picture = None
     if image := model.preprocessor.layout.image:
-        from greedy_core.report import image_grid
+        from greedy_core.drawing.images import image_grid
 
         picture = store.put(image_grid(features[:PICTURED].reshape(-1, *image).numpy()), ".png")
         if not model.preprocessor.layout.gaussian:  # a pixel is a byte or a float in [0, 1], and these aren't whole
@@ -113,6 +113,6 @@ def write(store: Store, stored: Blob, output: Path) -> None:
 def _class_index(model: Model, label: str | None) -> int | None:
     if label is None:
         return None
-    if model.target is None or not model.target.classes:
+    if model.target is None:
         raise InputError("This model has no classes to sample for.\nLeave the label out, or fine-tune it on classes.")
     return model.target.index(label)

@@ -10,11 +10,11 @@ from pydantic import Field
 
 from greedy_core.datasets.spent import SpentLabels
 from greedy_core.errors import InputError
+from greedy_core.evaluation.drift import Drift
 from greedy_core.evaluation.promotion.entrant import Entrant
 from greedy_core.evaluation.promotion.evidence import Evidence
 from greedy_core.evaluation.promotion.gate import rule
 from greedy_core.evaluation.promotion.rules import Ruling, held_back
-from greedy_core.features.drift import Drift
 from greedy_core.model import Model
 from greedy_core.readers.raw import take
 from greedy_core.spec import Spec
@@ -30,7 +30,6 @@ from .evidence import evidence_of, kept_evidence
 from .registered import load_model, spent_labels, trained_rows
 
 PROMOTION_TAG = "greedy.promotion"
-ERRORS = ("cv_error", "cv_rmse", "test_error", "test_rmse")
 # The decision is kept in a tag, and those are limited in size.
 MAX_REASON = 1000
 MAX_DRIFTED = 50
@@ -60,7 +59,7 @@ def judge(
         tag = registry.resolve(version.uri).tags.get(PROMOTION_TAG)
         return Decision.model_validate_json(tag) if tag else None
 
-    # A contest may fit folds, so it is held outside the lock, and held again if the champion changed meanwhile.
+    # The gate may fit folds, so it rules outside the lock, and rules again if the champion changed meanwhile.
     while True:
         if earlier := decided():
             return earlier
@@ -116,7 +115,8 @@ def entrant(services: Services, version: Version) -> Entrant:
     rows = trained_rows(services, version)
     spent = spent_labels(services, version) or SpentLabels(rows)  # with no record, any row may have had a label
     metrics = json.loads(version.tags["greedy.metrics"])
-    error = next((metrics[name] for name in ERRORS if name in metrics), None)
+    metric = model.target and model.target.metric
+    error = metrics.get(f"cv_{metric}", metrics.get(f"test_{metric}"))
     return Entrant(model, rows, spent, kept_evidence(services.store, version), error)
 
 

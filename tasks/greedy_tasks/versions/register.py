@@ -79,7 +79,7 @@ def _record_scores(store: Store, parts: Parts, model: Model, scratch: Path) -> N
     """Save the model's calibration with its weights, and any out-of-fold predictions among its artifacts."""
     scores = honest_scores(store, parts, model)
     if scores is not None:
-        Calibration.of(scores.outputs, scores.truth).save(scratch / "model")
+        Calibration.of(scores.task, scores.outputs, scores.truth).save(scratch / "model")
     if parts.folds:
         table = out_of_fold_table(store, parts.folds, open_prepared(store, parts.data))
         table.to_parquet(scratch / "artifacts" / OUT_OF_FOLD)

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from greedy_core.datasets.target import Target
+from greedy_core.task.base import Target
 from greedy_core.errors import InputError
 from tests.support.tables import prepared
 

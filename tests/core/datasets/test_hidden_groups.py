@@ -7,7 +7,7 @@ import torch
 import yaml
 
 from greedy_core.datasets import hidden_groups
-from greedy_core.datasets.labels import Labels
+from greedy_core.task.labels import Labels
 from greedy_core.evaluation.comparison.trials import design
 from greedy_core.finetune.semi_supervised.label_spreading import Fallback, neighbours_error
 from greedy_core.suggest import suggest

@@ -9,7 +9,7 @@ from greedy_core.datasets.read import read_rows
 from greedy_core.errors import InputError
 from greedy_core.evaluation import metrics
 from greedy_core.evaluation.comparison.trials import design
-from greedy_core.features.disturbances import Disturbances
+from greedy_core.disturbances.settings import Disturbances
 from greedy_core.features.windows import Cut
 from greedy_core.finetune.shared.supervision import split_validation
 from greedy_core.model import Model

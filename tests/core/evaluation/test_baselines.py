@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from greedy_core.datasets.dataset import Dataset
-from greedy_core.datasets.labels import Labels
+from greedy_core.task.labels import Labels
 from greedy_core.evaluation.baselines import BASELINES, CATBOOST, available_baselines, fit_baseline
 from greedy_core.features.layout import Layout
 

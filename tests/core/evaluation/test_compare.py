@@ -4,7 +4,7 @@ import torch
 
 from benchmarks.verdicts import noise_problem
 from greedy_core.datasets.dataset import Dataset
-from greedy_core.datasets.labels import Labels
+from greedy_core.task.labels import Labels
 from greedy_core.evaluation.comparison.compare import compare, unsupervised
 from greedy_core.evaluation.comparison.joint_pretraining import pretrain_jointly
 from greedy_core.evaluation.comparison.trials import design

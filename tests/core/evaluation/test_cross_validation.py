@@ -3,10 +3,10 @@ import pytest
 import torch
 
 from greedy_core.datasets.dataset import Dataset
-from greedy_core.datasets.labels import Labels
+from greedy_core.task.labels import Labels
 from greedy_core.evaluation.cross_validation import MODEL, CrossValidation
 from greedy_core.evaluation.effort import Effort, choose_effort
-from greedy_core.evaluation.folds import deal
+from greedy_core.datasets.folds import deal
 from greedy_core.features.layout import Layout
 from greedy_core.stack import Output, Stack, untrained
 from greedy_core.training.session import Epoch, Session

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from greedy_core.evaluation.intervals import error_rate, estimate, root_mean_difference
+from greedy_core.task.intervals import error_rate, estimate, root_mean_difference
 
 
 @pytest.mark.parametrize(("repeat_noise", "row_noise"), [(1, 0), (0, 5), (0.5, 5), (0, 0)])

@@ -5,8 +5,8 @@ import pytest
 import torch
 from sklearn import metrics as peer
 
-from greedy_core.datasets.labels import Labels
-from greedy_core.datasets.target import Target
+from greedy_core.task.labels import Labels
+from greedy_core.task.base import Target
 from greedy_core.evaluation import metrics
 
 

@@ -2,7 +2,7 @@
 
 import torch
 
-from greedy_core.features.disturbances import Disturbances
+from greedy_core.disturbances.settings import Disturbances
 from greedy_core.features.layout import Layout
 from greedy_core.randomness import Random
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from greedy_core.errors import InputError
-from greedy_core.features.drift import Drift
+from greedy_core.evaluation.drift import Drift
 from greedy_core.features.preprocess import Preprocessor
 from tests.support.tables import features_of, people, prepared
 

@@ -4,7 +4,7 @@ import pytest
 import safetensors.torch
 import torch
 
-from greedy_core.datasets.labels import Labels
+from greedy_core.task.labels import Labels
 from greedy_core.errors import InputError
 from greedy_core.finetune import fine_tune
 from greedy_core.stack import pretrain

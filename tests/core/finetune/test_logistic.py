@@ -2,7 +2,7 @@ import numpy as np
 import torch
 from sklearn.linear_model import LogisticRegression
 
-from greedy_core.finetune.logistic import solve_logistic
+from greedy_core.probe.likelihood import solve_logistic
 
 
 def test_it_agrees_with_scikit_learn_on_standardised_codes():

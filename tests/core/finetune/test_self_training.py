@@ -5,7 +5,7 @@ import torch
 from sklearn.linear_model import LogisticRegression
 
 from greedy_core.datasets.dataset import Dataset
-from greedy_core.datasets.labels import Labels
+from greedy_core.task.labels import Labels
 from greedy_core.features.layout import Layout
 from greedy_core.finetune import fine_tune, self_training
 from greedy_core.stack import Stack

@@ -7,11 +7,11 @@ import torch
 from torch.testing import assert_close
 
 from greedy_core.datasets.dataset import Dataset
-from greedy_core.datasets.labels import Labels
+from greedy_core.task.labels import Labels
 from greedy_core.features.layout import Layout
 from greedy_core.finetune import fine_tune
-from greedy_core.finetune.guesses import is_fair_sample
-from greedy_core.finetune.perturbation import AdversarialMask, ColumnSwap
+from greedy_core.probe.guesses import is_fair_sample
+from greedy_core.disturbances.guided import AdversarialMask, ColumnSwap
 from greedy_core.finetune.semi_supervised import settings as semi_supervised
 from greedy_core.finetune.semi_supervised.step import ConsistencyStep, Teaching
 from greedy_core.finetune.shared.supervision import new_head

@@ -6,12 +6,12 @@ from sklearn.linear_model import Ridge
 from torch.testing import assert_close
 
 from greedy_core.datasets.dataset import Dataset
-from greedy_core.datasets.labels import Labels
+from greedy_core.task.labels import Labels
 from greedy_core.errors import InputError
-from greedy_core.features.disturbances import Disturbances, mirrored
+from greedy_core.disturbances.settings import Disturbances, mirrored
 from greedy_core.features.layout import Layout
 from greedy_core.finetune import fine_tune
-from greedy_core.finetune.ridge import solve_ridge
+from greedy_core.probe.ridge import solve_ridge
 from greedy_core.randomness import Random
 from greedy_core.spec import apply_overrides, parse_spec
 from greedy_core.stack import Stack, pretrain, untrained

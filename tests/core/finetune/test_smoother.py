@@ -4,7 +4,7 @@ from sklearn.linear_model import RidgeCV
 from torch.testing import assert_close
 
 from greedy_core.datasets.dataset import Dataset
-from greedy_core.datasets.labels import Labels
+from greedy_core.task.labels import Labels
 from greedy_core.features.layout import Layout
 from greedy_core.finetune import fine_tune
 from greedy_core.finetune.semi_supervised.smoother import PENALTIES, Smoother, ridge

@@ -6,7 +6,7 @@ from sklearn.kernel_ridge import KernelRidge
 from torch.testing import assert_close
 
 from greedy_core.datasets.dataset import Dataset
-from greedy_core.datasets.labels import Labels
+from greedy_core.task.labels import Labels
 from greedy_core.datasets.split import draw_labels
 from greedy_core.features.layout import Layout
 from greedy_core.finetune import fine_tune

@@ -5,11 +5,11 @@ import torch
 from sklearn.datasets import load_digits
 
 from greedy_core.datasets.dataset import Dataset
-from greedy_core.datasets.labels import Labels
+from greedy_core.task.labels import Labels
 from greedy_core.datasets.split import draw_labels
 from greedy_core.features.layout import Layout
 from greedy_core.finetune import fine_tune
-from greedy_core.finetune.warps import FEWEST_ROWS, TRIAL_ROWS, Warps, find_neighbours
+from greedy_core.disturbances.warps import FEWEST_ROWS, TRIAL_ROWS, Warps, find_neighbours
 from greedy_core.randomness import Random
 from greedy_core.stack import untrained
 from greedy_core.training.session import Session
@@ -99,7 +99,7 @@ def test_nothing_is_learned_without_neighbours_or_past_the_limits(rows):
 
 
 def test_rows_that_are_too_wide_are_not_warped(monkeypatch):
-    monkeypatch.setattr("greedy_core.finetune.warps.MOST_COLUMNS", WIDTH - 1)
+    monkeypatch.setattr("greedy_core.disturbances.warps.MOST_COLUMNS", WIDTH - 1)
     assert Warps.learn(spectra(), 1, Random(0)) is None
 
 

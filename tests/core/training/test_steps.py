@@ -6,7 +6,7 @@ from torch.nn.functional import cross_entropy
 from torch.testing import assert_close
 
 from greedy_core.datasets.dataset import Dataset
-from greedy_core.datasets.labels import Labels, Targets
+from greedy_core.task.labels import Labels, Targets
 from greedy_core.features.layout import Layout
 from greedy_core.finetune.shared.supervision import Noise, SupervisedStep, Supervision
 from greedy_core.learners.base import Lesson

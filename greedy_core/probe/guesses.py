@@ -1,12 +1,8 @@
 """Guesses at unlabelled rows, and how far the labels' class shares may steer them."""
 
-import math
-
 import torch
 from torch import Tensor
 from torch.nn.functional import normalize
-
-from ..randomness import Random
 
 PRIOR_LABELS = 10  # added to each class's count: a few labels say little of a class's share
 MOST_MOVED = 0.2  # of the rows; a head on few labels may be that far from the true shares of many classes
@@ -36,16 +32,3 @@ def evened(guesses: Tensor, shares: Tensor) -> Tensor:
     for _ in range(5):
         lift = (lift * shares / normalize(guesses * lift, p=1).mean(dim=0)).clamp(1 / MOST_LIFT, MOST_LIFT)
     return normalize(guesses * lift, p=1)
-
-
-def is_fair_sample(labelled: Tensor, sample: Tensor) -> bool:
-    """Whether the labelled rows' mean is as near to the sample's as that of 99% of random draws would be.
-
-    People often label as many rows of each class, and then the labels say nothing of the classes' shares.
-    """
-    mean = sample.mean(dim=0)
-    scale = math.sqrt((1 / len(labelled) + 1 / len(sample)) / len(sample))
-    mixtures = Random().normal([500, len(sample)])  # each mixes the rows into a gap that chance might leave
-    by_chance = (mixtures @ (sample - mean)).norm(dim=1) * scale
-    gap = (labelled.mean(dim=0) - mean).norm()
-    return bool(gap <= by_chance.quantile(0.99))

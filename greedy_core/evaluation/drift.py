@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from ..features.preprocess import Preprocessor
 from ..readers.raw import Raw
-from .preprocess import Preprocessor
 
 STABILITY_INDEX = 0.2  # the customary mark of a population that has changed
 MEAN_SHIFT = 0.5  # standard deviations

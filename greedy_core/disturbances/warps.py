@@ -11,7 +11,6 @@ import torch
 from torch import Tensor
 
 from ..randomness import Random
-from .graph import Graph
 
 MOST_COLUMNS = 4096  # their correlations are inverted
 FEWEST_ROWS = 500  # fewer would give neighbours by chance
@@ -64,7 +63,7 @@ class Warps:
     def to(self, device: torch.device) -> "Warps":
         return Warps(self.sources.to(device))
 
-    def apply(self, rows: Tensor, random: Random) -> Tensor:
+    def __call__(self, rows: Tensor, random: Random) -> Tensor:
         chosen = random.integers(len(self.sources), [len(rows)])
         return rows.gather(1, self.sources[chosen])
 
@@ -98,7 +97,7 @@ class _Terrain:
     def __init__(self, neighbours: Tensor, random: Random) -> None:
         width = len(neighbours)
         moves = neighbours / (NEIGHBOURS + 1)
-        walk = Graph((moves + torch.diag(1 - moves.sum(dim=1))).to_sparse())
+        walk = (moves + torch.diag(1 - moves.sum(dim=1))).to_sparse()
 
         chances = _after(REACH, walk, torch.eye(width))  # [columns, columns]: of a walk's ending at each
         staying = chances.diagonal().sqrt()
@@ -108,7 +107,7 @@ class _Terrain:
         self.costs = -nearest.values.log()  # they grow as the squared distance does, and are infinite out of reach
 
         heights = _after(SMOOTHING, walk, random.normal([width, WARPS]))
-        slope = (heights * (heights - walk.average(heights))).mean().clamp(min=1e-6).sqrt()
+        slope = (heights * (heights - walk @ heights)).mean().clamp(min=1e-6).sqrt()
         self.heights = heights.T / slope  # [warps, columns]
 
     def climb(self, steepness: float, warps: int) -> Tensor:
@@ -121,7 +120,7 @@ class _Terrain:
         return torch.cat(sources)
 
 
-def _after(steps: int, walk: Graph, values: Tensor) -> Tensor:
+def _after(steps: int, walk: Tensor, values: Tensor) -> Tensor:
     for _ in range(steps):
-        values = walk.average(values)
+        values = walk @ values
     return values

@@ -1,26 +1,26 @@
-"""Several disturbed views of each labelled row, and their codes under a frozen stack."""
+"""Several disturbed copies of each labelled row, and their codes under a frozen stack."""
 
 from pathlib import Path
 
 import torch
 from torch import Tensor
 
-from ..datasets.dataset import Dataset
-from ..features.disturbances import Disturbances, mirrored
-from ..randomness import Random
-from ..stack import Stack
-from ..training.native import choose_kernels
+from ...datasets.dataset import Dataset
+from ...disturbances.settings import Disturbances, mirrored
+from ...randomness import Random
+from ...stack import Stack
+from ...training.native import choose_kernels
 
-MOST_VIEWS = 12
-MOST_CODES = 20_000  # with many labels, each gets fewer views
-
-
-def view_count(rows: int) -> int:
-    """How many views each of that many rows gets. The second is the mirror image, which is always worth its cost."""
-    return min(MOST_VIEWS, max(2, MOST_CODES // rows))
+MOST_COPIES = 12
+MOST_CODES = 20_000  # with many labels, each gets fewer copies
 
 
-class Views(Dataset):
+def copy_count(rows: int) -> int:
+    """How many copies each of that many rows gets. The second is the mirror image, which is always worth its cost."""
+    return min(MOST_COPIES, max(2, MOST_CODES // rows))
+
+
+class Copies(Dataset):
     """Every row as it is, then every row's mirror image if those are allowed, then disturbed copies."""
 
     def __init__(self, originals: Dataset, disturbances: Disturbances | None, random: Random) -> None:
@@ -28,7 +28,7 @@ class Views(Dataset):
         self.disturbances = disturbances or Disturbances()
         self.random = random
         self.layout = originals.layout
-        count = view_count(originals.rows)
+        count = copy_count(originals.rows)
         self.rows = originals.rows * (1 if self.disturbances == Disturbances() else count)
 
     @property
@@ -38,21 +38,21 @@ class Views(Dataset):
 
     def take(self, rows: Tensor) -> Tensor:
         plain = self.originals.take(rows % self.originals.rows)
-        view = (rows // self.originals.rows)[:, None]
+        turn = (rows // self.originals.rows)[:, None]
         changed = self.disturbances.apply(plain, self.layout, self.random)
         if self.disturbances.flip:
-            changed = torch.where(view == 1, mirrored(plain, self.layout), changed)
-        return torch.where(view == 0, plain, changed)
+            changed = torch.where(turn == 1, mirrored(plain, self.layout), changed)
+        return torch.where(turn == 0, plain, changed)
 
 
-def encoded_views(stack: Stack, views: Views, path: Path, device: torch.device) -> Dataset:
-    codes = encoded(stack, views, path, device)
-    return codes if views.undisturbed == views.rows else _Aligned(codes, views.undisturbed)
+def encoded_copies(stack: Stack, copies: Copies, path: Path, device: torch.device) -> Dataset:
+    codes = encoded(stack, copies, path, device)
+    return codes if copies.undisturbed == copies.rows else _Aligned(codes, copies.undisturbed)
 
 
 def encoded(stack: Stack, data: Dataset, path: Path, device: torch.device) -> Dataset:
     """The rows' codes. They are read dozens of times, so they go to a file that is mapped into memory."""
-    layout = stack.top.output_layout if stack.top else data.layout
+    layout = stack.output_layout(data.layout)
     dtype = torch.float16 if stack.shaped else torch.float32
     on_device = stack.to(device)
     kernels = choose_kernels(device, weights=stack.cost if stack.shaped else 0, batch_size=1, steps=0)

@@ -4,18 +4,17 @@ A quick model is cross-validated with and without each one. It is a kernel ridge
 trained layer and sees much of what one would.
 """
 
-from collections.abc import Iterable
-
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import adaptive_avg_pool2d, conv2d
 
-from ..features.disturbances import Disturbances, mirrored
+from ..datasets.dataset import Dataset
+from ..disturbances.settings import Disturbances, mirrored
 from ..features.layout import Layout
+from ..probe.kernel_ridge import KernelRidge
 from ..randomness import Random
-from .dataset import Dataset
-from .labels import Labels
+from ..task.labels import Labels
 
 VERSION = 1  # raise it when the same rows would give another answer
 MOST_ROWS = 300
@@ -65,10 +64,6 @@ def harmful(disturbances: Disturbances, features: Tensor, labels: Labels, layout
     return found
 
 
-def without(disturbances: Disturbances, names: Iterable[str]) -> Disturbances:
-    return Disturbances.model_validate(disturbances.model_dump(exclude=set(names)))
-
-
 class _Descriptor:
     """How strongly random filters respond, over the whole row and over each ninth of it."""
 
@@ -100,13 +95,9 @@ def _losses(views: list[Tensor], labels: Labels) -> Tensor:
     distances = torch.cdist(rows, rows).double()
     count = len(views[0])
     kernel = (-distances / (distances[:count, :count].mean() + 1e-9)).exp()
-    inverse = torch.linalg.inv(kernel + PENALTY * torch.eye(len(rows)))
-    targets = labels.targets.double()
-    weights = inverse @ (targets - targets.mean(dim=0)).repeat(len(views), 1)
-
     groups = torch.arange(count) if labels.groups is None else labels.groups
-    with_views = Labels(labels.values.repeat(len(views)), labels.classes, groups.repeat(len(views)))
-    return with_views.left_out(inverse, weights)[:count].square().sum(dim=1)
+    ridge = KernelRidge.fit(kernel, labels.targets.repeat(len(views), 1), PENALTY)
+    return ridge.left_out(groups.repeat(len(views)))[:count].square().sum(dim=1)
 
 
 def _standard_error(values: Tensor, groups: Tensor | None) -> float:

@@ -60,14 +60,3 @@ def error_rate(mistakes: np.ndarray, groups: np.ndarray | None = None) -> Estima
     low = min(low, centre - margin)
     high = max(high, centre + margin)
     return Estimate(mean, float(max(0, low)), float(min(1, high)))
-
-
-def root_mean(squares: np.ndarray, groups: np.ndarray | None = None) -> Estimate:
-    """Estimate an RMSE from squared errors."""
-    return Estimate(*(max(value, 0) ** 0.5 for value in estimate(squares, groups)))
-
-
-def root_mean_difference(first: np.ndarray, second: np.ndarray, groups: np.ndarray | None = None) -> Estimate:
-    """Estimate the difference of two RMSEs from paired squared errors, by √a − √b = (a − b) / (√a + √b)."""
-    total = float(np.nanmean(first) ** 0.5 + np.nanmean(second) ** 0.5) or 1.0
-    return Estimate(*(value / total for value in estimate(first - second, groups)))

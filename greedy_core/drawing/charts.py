@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .page import shorten
+from .parts import shorten
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -17,6 +17,9 @@ COLOURS = (
     *("#a5c2f5", "#f7bf91", "#8fdcb4", "#f3a0a6", "#c9b1e8", "#c9a58e", "#7a1f5c", "#1c2330", "#5c6b12", "#0d5d6b"),
 )
 GREY = "#c3c8d2"
+MOST_NAMES = 40  # along an axis
+MOST_CURVES = 9  # more channels than this are shown as shades
+TILES_ACROSS = 8
 
 Curve = tuple[Sequence[float], Sequence[float]]
 
@@ -104,4 +107,35 @@ def heatmap(values: np.ndarray, x: str, y: str, names: Sequence[str] = ()) -> by
         axes.set_xticks([])  # these are a choice of units, not all in order
         axes.set_yticks(range(1, len(names) + 1), [shorten(name, 32) for name in names], parse_math=False)
     axes.figure.colorbar(image, fraction=0.04, pad=0.02).ax.tick_params(labelsize=8)
+    return png(axes)
+
+
+def over_time(predicted: np.ndarray, truth: np.ndarray, step: str, names: Sequence[str] = ()) -> bytes:
+    """Draw a prediction for each step over its label. With `names`, both are places among those."""
+    is_named = 0 < len(names) <= MOST_NAMES
+    axes = new_axes(step, "", (8, max(2.4, 0.8 + 0.13 * len(names) * is_named)))
+    axes.plot(truth, color=GREY, linestyle="", marker="s", markersize=6)
+    axes.plot(predicted, color=COLOURS[0], linewidth=1, drawstyle="steps-mid")
+    axes.margins(x=0)
+    if is_named:
+        axes.set_yticks(range(len(names)), names, parse_math=False)
+    return png(axes)
+
+
+def tiles(patterns: np.ndarray) -> bytes:
+    """Draw [count, steps, channels] patterns in a grid, each to its own scale: as curves, or else as shades."""
+    patterns = patterns / np.abs(patterns).max(axis=(1, 2), keepdims=True).clip(1e-12)
+    down = -(-len(patterns) // TILES_ACROSS)
+    axes = new_axes("", "", (8, 0.3 + 0.9 * down))
+    for place, pattern in enumerate(patterns):
+        row, column = divmod(place, TILES_ACROSS)
+        if pattern.shape[1] <= MOST_CURVES:
+            steps = column + np.linspace(0.08, 0.92, len(pattern))
+            for channel, colour in zip(pattern.T, COLOURS, strict=False):
+                axes.plot(steps, 0.42 * channel - row, color=colour, linewidth=1)
+        else:
+            extent = (column + 0.05, column + 0.95, -row - 0.45, -row + 0.45)
+            axes.imshow(pattern.T, cmap="RdBu_r", vmin=-1, vmax=1, extent=extent, origin="lower", aspect="auto")
+    axes.set(xlim=(0, TILES_ACROSS), ylim=(0.5 - down, 0.5))
+    axes.set_axis_off()
     return png(axes)

@@ -1,4 +1,6 @@
-"""Random changes to a row that keep its label. They belong to the data, and every kind of training shares them."""
+"""The disturbances that a spec can name. They belong to the data, and every kind of training shares them."""
+
+from collections.abc import Iterable
 
 import torch
 from pydantic import Field
@@ -7,8 +9,9 @@ from torch.nn.functional import affine_grid, grid_sample
 
 from ..config import Config
 from ..errors import InputError
+from ..features.layout import Layout
 from ..randomness import Random
-from .layout import Layout
+from .noise import Disturbance, gaussian, swapping
 
 NEED_A_SHAPE = ("shift", "zoom", "flip", "brightness", "colour", "scale", "gain", "tilt", "mask")
 TINT = 0.2  # each channel's own change of brightness, as a share of `colour`
@@ -30,20 +33,6 @@ class Disturbances(Config):
     noise: float = Field(0, ge=0, le=10)  # the standard deviation of Gaussian noise
     swap: float = Field(0, ge=0, lt=1)  # the share of source columns taken from other rows
 
-    @staticmethod
-    def usual(layout: Layout) -> "Disturbances":
-        """Those that are safe for any data of this kind. Only the user knows whether a mirror image is."""
-        if layout.grid is None:
-            return Disturbances(swap=0.3)
-        if layout.centred:  # a shift or a crop would put another frame in the middle
-            return Disturbances(noise=0.2)
-        if layout.spectrum:
-            return Disturbances(shift=0.1, zoom=0.15, gain=0.4, tilt=0.4, mask=0.15)
-        if layout.is_sequence:
-            return Disturbances(shift=0.2, zoom=0.1, scale=0.1, rotation=0.2 if layout.axes else 0, noise=0.02)
-        has_colour = layout.image is not None and layout.image[2] == 3
-        return Disturbances(shift=0.08, zoom=0.25, brightness=0.2, colour=0.4 if has_colour else 0)
-
     def check(self, layout: Layout) -> None:
         """Refuse those that make no sense for these rows."""
         misfits = [name for name in NEED_A_SHAPE if getattr(self, name) and layout.grid is None]
@@ -60,6 +49,12 @@ class Disturbances(Config):
                 "x, y and z. Remove it, or name them so."
             )
 
+    def on(self, layout: Layout) -> Disturbance:
+        return lambda rows, random: self.apply(rows, layout, random)
+
+    def without(self, names: Iterable[str]) -> "Disturbances":
+        return Disturbances.model_validate(self.model_dump(exclude=set(names)))
+
     def apply(self, rows: Tensor, layout: Layout, random: Random) -> Tensor:
         """A disturbed copy of [rows, layout.width] features, with new draws for every row."""
         if layout.grid:
@@ -72,9 +67,9 @@ class Disturbances(Config):
             grids = grids if layout.gaussian else grids.clamp(0, 1)
             rows = grids.flatten(1).to(rows.dtype)
         if self.noise:
-            rows = rows + self.noise * random.normal(rows.shape).to(rows.dtype)
+            rows = gaussian(self.noise)(rows, random)
         if self.swap:
-            rows = swapped(rows, layout.source_of_each(rows.device), layout.source_columns, self.swap, random)
+            rows = swapping(self.swap, layout, rows.device)(rows, random)
         return rows
 
     def _moved(self, grids: Tensor, random: Random) -> Tensor:
@@ -150,17 +145,6 @@ def mirrored(rows: Tensor, layout: Layout) -> Tensor:
     """The rows, flipped from left to right."""
     assert layout.grid is not None, "only rows with a shape may be flipped"
     return rows.reshape(len(rows), *layout.grid).flip(2).flatten(1)
-
-
-def swapped(rows: Tensor, sources: Tensor, columns: int, share: float, random: Random) -> Tensor:
-    """The rows, with that share of their source columns taken from other rows of the batch.
-
-    `sources` says which of the `columns` each feature came from.
-    """
-    shape = len(rows), columns
-    own = torch.arange(len(rows), device=rows.device)[:, None]
-    donors = torch.where(random.uniform(shape) < share, random.integers(len(rows), shape), own)
-    return rows.gather(0, donors[:, sources])
 
 
 def _rotations(vectors: Tensor) -> Tensor:

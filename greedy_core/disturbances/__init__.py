@@ -1,0 +1,1 @@
+"""Augmentation: random changes to a row that keep its label. Each is a function of the rows and a random stream."""

@@ -1,0 +1,1 @@
+"""Charts, grids of images and tables: what tasks and modalities show themselves with."""

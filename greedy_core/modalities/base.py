@@ -1,0 +1,89 @@
+"""What every kind of data offers. The defaults here make no assumption about what a row is."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from ..disturbances.settings import Disturbances
+from ..drawing import charts
+from ..drawing.parts import Part, Picture, Table, cell, shorten
+from ..features.layout import Layout
+from ..features.preprocess import Preprocessor
+from .recipe import Proposal, Recipe, Survey
+
+MOST_COLUMNS = 24
+HEATMAP_FEATURES = 30
+HEATMAP_UNITS = 40
+
+
+class Modality(ABC):
+    is_tabular = False  # whether each column says something of its own, unlike pixels and other intensities
+    input_dropout = 0.0  # that dense layers are fine-tuned with
+    normalises_patches = True  # whether a patch's level and contrast are beside the point
+    suits_boosting = True  # whether boosted trees are worth their time as a baseline
+    hub_encoder: Proposal | None = None  # the published model that `init --hub` starts from
+    noun = "rows"
+    step = "reading"  # of a recording
+    rows_shown = 10  # how many a report has room for in one place
+    about_images = ""  # what `as_images` shows, if it shows anything
+
+    @abstractmethod
+    def fits(self, layout: Layout) -> bool:
+        """Whether rows of this layout are of this kind."""
+
+    @abstractmethod
+    def usual_disturbances(self, layout: Layout) -> Disturbances:
+        """Those that are safe for any data of this kind."""
+
+    @abstractmethod
+    def recipe(self, survey: Survey) -> Recipe:
+        """The layers and the fine-tuner that `init` writes."""
+
+    def plain_features(self, rows: Tensor, layout: Layout) -> Tensor:
+        """What a user would give a forest, in a baseline."""
+        return rows
+
+    def as_images(self, rows: Tensor, preprocessor: Preprocessor) -> np.ndarray:
+        """A picture of each row, as [rows, height, width, channels]. Only a kind with `about_images` has them."""
+        raise NotImplementedError
+
+    def show_rows(
+        self, groups: Sequence[Tensor], headings: Sequence[str], caption: str, preprocessor: Preprocessor
+    ) -> Part:
+        """Groups of rows, each under its heading, as their user knows them."""
+        raw = preprocessor.inverse(torch.cat(list(groups)).numpy())
+        frame = raw if isinstance(raw, pd.DataFrame) else pd.DataFrame(np.reshape(raw, (len(raw), -1)))
+        if frame.shape[1] > MOST_COLUMNS:
+            caption += f" These are the first {MOST_COLUMNS} of {frame.shape[1]:,} columns."
+        frame = frame.iloc[:, :MOST_COLUMNS]
+        firsts = [
+            name if row == 0 else "↳" for name, rows in zip(headings, groups, strict=True) for row in range(len(rows))
+        ]
+        lines = [[first, *map(cell, row)] for first, row in zip(firsts, frame.itertuples(index=False), strict=True)]
+        return Table(["", *map(shorten, frame.columns)], lines, caption)
+
+    def show_patterns(self, patterns: Tensor, caption: str, preprocessor: Preprocessor) -> Picture:
+        """A signed pattern over a row's features for each of some units, such as their weights."""
+        shown = patterns[:HEATMAP_UNITS]
+        by_strength = shown.abs().amax(dim=0).argsort(descending=True, stable=True)
+        strongest = by_strength[:HEATMAP_FEATURES].sort().values
+        names = preprocessor.feature_names
+        chart = charts.heatmap(shown[:, strongest].T.numpy(), "units", "", [names[index] for index in strongest])
+        return Picture(chart, f"{caption}, over {len(strongest)} of {len(names):,} scaled features.")
+
+    def show_patches(self, patches: Tensor, caption: str, preprocessor: Preprocessor) -> Picture | None:
+        """The parts of rows that excite some units most, as [ranks, units, height, width, channels]."""
+        return None
+
+    def show_recording(self, readings: np.ndarray, preprocessor: Preprocessor) -> Picture:
+        """A stretch of a table with a row per reading, as [readings, channels]."""
+        axes = charts.new_axes(self.step, "scaled value", (8, 2.4))
+        for channel, colour in zip(readings.T[: charts.MOST_CURVES], charts.COLOURS, strict=False):
+            axes.plot(channel, color=colour, linewidth=0.5)
+        axes.margins(x=0)
+        names = preprocessor.coding.feature_names[: charts.MOST_CURVES]
+        return Picture(charts.png(axes), "The readings.", charts.legend(names))

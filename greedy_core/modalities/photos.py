@@ -1,0 +1,109 @@
+"""Photos and other pictures, grey or in colour."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..disturbances.settings import Disturbances
+from ..drawing.images import image_grid
+from ..drawing.parts import Picture
+from ..features.layout import Layout
+from ..features.preprocess import Preprocessor
+from .arrays import Arrays
+from .recipe import RESTORES_MASKED, Proposal, Recipe, Survey, dense_units, harmless, network_tuner
+
+SMALLEST_SIDE = 16  # pixels; a smaller picture has no room for a hierarchy
+LARGEST_SHOWN = 96  # pixels a side; larger pictures are thinned out, to keep a page small
+TILE_PIXELS = 60
+PATTERNS_ACROSS = 16
+
+
+class Photos(Arrays):
+    input_dropout = 0.2
+    suits_boosting = False
+    hub_encoder = Proposal("facebook/dinov2-small")
+    noun = "photos"
+    rows_shown = 100
+    about_images = "They are shown at the size at which the model sees them."
+
+    def fits(self, layout: Layout) -> bool:
+        return layout.image is not None
+
+    def usual_disturbances(self, layout: Layout) -> Disturbances:
+        """Only the user knows whether a mirror image keeps its label."""
+        return Disturbances(shift=0.08, zoom=0.25, brightness=0.2, colour=0.4 if _image(layout)[2] == 3 else 0)
+
+    def recipe(self, survey: Survey) -> Recipe:
+        image = _image(survey.layout)
+        if min(image[:2]) < SMALLEST_SIDE or len(survey.shape) == 1:  # a flat array is left flat
+            return self._dense_recipe(survey)
+        data = {"shape": Proposal(image, "height, width, channels")} if survey.shape else {}
+        usual = self.usual_disturbances(survey.layout)
+        # Colour pictures are mostly photos, which may be mirrored. Grey ones are often writing, which may not.
+        data["disturbances"] = harmless(usual.model_copy(update={"flip": bool(usual.colour)}), survey, flip=False)
+        reason = "a head learns from its guesses at unlabelled rows; layers are tuned if that does better"
+        return Recipe(_convolutions(image, survey.rows), Proposal({"kind": "backprop"}, reason), data, suits_hub=True)
+
+    def _dense_recipe(self, survey: Survey) -> Recipe:
+        units = dense_units(survey)
+        if survey.target and survey.mostly_unlabelled:
+            layer = {"kind": "autoencoder", "units": units, "activation": "relu", "noise_level": 0.5}
+            return Recipe(Proposal([layer, layer | {"units": units // 2}], RESTORES_MASKED), network_tuner(survey))
+        if survey.layout.bernoulli and _image(survey.layout)[2] == 1:
+            layers = Proposal(
+                [{"kind": "rbm", "units": units}] * 2, "a deep belief network, which can also draw samples"
+            )
+            return Recipe(layers, network_tuner(survey))
+        return super().recipe(survey)
+
+    def as_images(self, rows: Tensor, preprocessor: Preprocessor) -> np.ndarray:
+        values = np.asarray(preprocessor.inverse(rows.numpy())) if preprocessor.layout.gaussian else rows.numpy()
+        return _thinned(values.reshape(-1, *_image(preprocessor.layout)))
+
+    def show_rows(
+        self, groups: Sequence[Tensor], headings: Sequence[str], caption: str, preprocessor: Preprocessor
+    ) -> Picture:
+        """A column for each group. A short one has gaps."""
+        by_rank = torch.nn.utils.rnn.pad_sequence(list(groups)).flatten(0, 1)
+        if len(set(headings)) > 1:
+            caption += f" From left to right: {', '.join(headings)}."
+        grid = image_grid(self.as_images(by_rank, preprocessor), len(groups), TILE_PIXELS * len(groups))
+        return Picture(grid, caption, pixels=True)
+
+    def show_patterns(self, patterns: Tensor, caption: str, preprocessor: Preprocessor) -> Picture:
+        scaled = patterns / patterns.abs().amax(dim=1, keepdim=True).clamp(min=1e-12) / 2 + 0.5
+        images = _thinned(scaled.reshape(-1, *_image(preprocessor.layout)).numpy())
+        across = min(len(patterns), PATTERNS_ACROSS)
+        grid = image_grid(images, across, TILE_PIXELS * across)
+        return Picture(grid, f"{caption}. Light is positive, dark negative.", pixels=True)
+
+    def show_patches(self, patches: Tensor, caption: str, preprocessor: Preprocessor) -> Picture:
+        _, units, height, width, _ = patches.shape
+        grid = image_grid(patches.flatten(0, 1).numpy(), units, TILE_PIXELS * units)
+        return Picture(grid, f"{caption}: a column of {height} × {width} patches for each.", pixels=True)
+
+
+def _convolutions(image: tuple[int, int, int], rows: int) -> Proposal:
+    """Two layers, which pool any picture to about 9 and then 3 positions a side."""
+    side = math.isqrt(image[0] * image[1])
+    shortest = min(image[:2])
+    patch = min(max(5, side // 8), shortest // 3, 16)
+    pool = min(max(2, round((side - patch + 1) / 9)), (shortest - patch + 1) // 4)
+    layers = [
+        {"kind": "kmeans", "units": 96, "patch": patch, "pool": pool},
+        {"kind": "kmeans", "units": 3072 if rows >= 1_000 else 1024, "patch": 2, "pool": 3},
+    ]
+    return Proposal(layers, "convolutional: edges and colours, then parts of objects")
+
+
+def _image(layout: Layout) -> tuple[int, int, int]:
+    assert layout.image is not None
+    return layout.image
+
+
+def _thinned(images: np.ndarray) -> np.ndarray:
+    stride = math.ceil(max(images.shape[1:3]) / LARGEST_SHOWN)
+    return images[:, ::stride, ::stride]

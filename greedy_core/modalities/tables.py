@@ -1,0 +1,21 @@
+"""Tables, and arrays of measurements: each column says something of its own."""
+
+from ..disturbances.settings import Disturbances
+from ..features.layout import Layout
+from .base import Modality
+from .recipe import Proposal, Recipe, Survey, dense_units, network_tuner
+
+
+class Tables(Modality):
+    is_tabular = True
+
+    def fits(self, layout: Layout) -> bool:
+        return True
+
+    def usual_disturbances(self, layout: Layout) -> Disturbances:
+        return Disturbances(swap=0.3)
+
+    def recipe(self, survey: Survey) -> Recipe:
+        layer = {"kind": "autoencoder", "units": dense_units(survey)}
+        reason = "the first learns to restore values that were swapped with other rows', and the second masked ones"
+        return Recipe(Proposal([layer | {"noise": "swap"}, layer], reason), network_tuner(survey))

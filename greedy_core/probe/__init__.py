@@ -1,0 +1,1 @@
+"""Models that are fitted to frozen features: the linear head, its self-training, and kernel ridge regression."""
