@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ..errors import InputError
-from ..readers.files import partitions
+from ..readers.folders import partitions
 from ..readers.hashes import id_hashes
 from ..readers.labels.label_files import LabelFile
 from ..readers.labels.label_tables import read_label_table
@@ -91,8 +91,7 @@ def _folder_cells(source: Source) -> pd.DataFrame:
 
 
 def _no_groups(source: Source, name: str) -> InputError:
-    in_folders = "" if source.family == "array" else f", or put the files in folders named like {name}=7"
     return InputError(
         f'{source.name}: nothing gives each row\'s "{name}" (data.group). Add that column to the table in '
-        f"data.labels{in_folders}."
+        f"data.labels{source.kind.group_fix.format(group=name)}."
     )

@@ -34,7 +34,7 @@ def checked_for(preprocessor: Preprocessor, source: Source) -> Source:
     """The source, unless it holds audio for a model of something else, or the reverse."""
     if source.family == "audio" and preprocessor.clips is None:
         raise InputError(f"{source.name}: this is audio, but the model was not trained on audio.")
-    if source.family != "audio" and preprocessor.clips and preprocessor.sequence:
+    if preprocessor.clips and preprocessor.sequence and not source.can_be_read_by_frame:
         raise InputError(f"{source.name}: this is not audio, and the model takes audio files.")
     return source
 

@@ -1,9 +1,7 @@
 """Choosing the data among the files of a folder or a glob."""
 
-import os
 from collections.abc import Sequence
 from pathlib import Path
-from urllib.parse import unquote
 
 from ..errors import InputError
 from .folders import files_under, is_hidden, matches
@@ -14,7 +12,6 @@ _NOT_DATA = {".md", ".yaml", ".yml", ".json", ".html", ".pdf", ".py", ".db", ".i
 # What Spark, macOS and Office leave beside data.
 _LEFTOVERS = ("_SUCCESS", "_metadata", "_common_metadata", "_committed_", "_started_", "_temporary", "__MACOSX", "~$")
 _FEW_PICTURES = 10
-_NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
 def locate_in(root: str | Path, location: str) -> list[Path]:
@@ -46,19 +43,6 @@ def data_files(paths: Sequence[Path], notes: Notes, family: str | None = None) -
     skipped.sort(key=is_hidden)  # the names worth showing come first
     notes.tally("Files that are hidden, or are not of the data's kind, were skipped", len(skipped), skipped)
     return files
-
-
-def partitions(paths: Sequence[Path], files: Sequence[Path]) -> dict[Path, dict[str, str | None]]:
-    """The cells that each file's folders stand for, as region=EU does. As in pandas, only those below `paths` count."""
-    top = os.path.commonpath([path.absolute() for path in paths])
-    found: dict[Path, dict[str, str | None]] = {}
-    for file in files:
-        found[file] = {}
-        for folder in file.absolute().relative_to(top).parent.parts:
-            name, equals, value = folder.partition("=")
-            if name and equals:
-                found[file][unquote(name)] = None if value == _NO_PARTITION else unquote(value)
-    return found
 
 
 def _is_aside(file: Path, relative: Path) -> bool:

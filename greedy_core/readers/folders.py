@@ -4,12 +4,14 @@ import errno
 import glob
 import os
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
+from urllib.parse import unquote
 
 from .notes import Notes
 
 Check = Callable[[Path], None]  # refuses a link before it is followed
+_NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
 def files_under(paths: Iterable[Path], notes: Notes | None = None, check: Check | None = None) -> list[Path]:
@@ -41,6 +43,29 @@ def matches(root: Path, pattern: str, check: Check | None = None) -> list[Path]:
             if not is_hidden(folder.relative_to(top)):
                 below.update(matches(folder, rest, check))
     return sorted(below, key=str)
+
+
+def common_folder(paths: Sequence[Path]) -> Path:
+    return Path(os.path.commonpath({path.absolute().parent for path in paths}))
+
+
+def relative_names(paths: Sequence[Path]) -> list[str]:
+    """What outputs and messages call each file: its path below the folder that holds them all."""
+    root = common_folder(paths)
+    return [path.absolute().relative_to(root).as_posix() for path in paths]
+
+
+def partitions(paths: Sequence[Path], files: Sequence[Path]) -> dict[Path, dict[str, str | None]]:
+    """The cells that each file's folders stand for, as region=EU does. As in pandas, only those below `paths` count."""
+    top = os.path.commonpath([path.absolute() for path in paths])
+    found: dict[Path, dict[str, str | None]] = {}
+    for file in files:
+        found[file] = {}
+        for folder in file.absolute().relative_to(top).parent.parts:
+            name, equals, value = folder.partition("=")
+            if name and equals:
+                found[file][unquote(name)] = None if value == _NO_PARTITION else unquote(value)
+    return found
 
 
 def is_hidden(relative: Path) -> bool:

@@ -6,10 +6,9 @@ from pathlib import Path
 
 from ..errors import InputError
 from .array_files import read_idx, read_npy, read_npz
-from .notes import Notes
+from .families import ARRAYS, IMAGES, SOUNDS, TABLES, Family
 from .opening import opened, suffix_of
 from .raw import Raw
-from .tables.header import Expected
 from .tables.json_lines import read_json_lines
 from .tables.parquet_files import read_parquet
 from .tables.table_files import read_text
@@ -18,28 +17,28 @@ from .tables.workbooks import read_workbook
 
 @dataclass(frozen=True)
 class Format:
-    family: str  # "table", "array", "images" or "audio"; the files of one source share it
+    family: Family
     suffixes: tuple[str, ...]
     # A table's reader takes (path, encoding, expected, notes), and an array's takes the path alone.
-    read: Callable[..., Iterator[Raw]] | None
+    # Images and audio have none, since their family reads all its formats in one way.
+    read: Callable[..., Iterator[Raw]] | None = None
 
 
-TEXT = Format("table", (".csv", ".tsv"), read_text)  # and any file that nothing else claims
-PARQUET = Format("table", (".parquet", ".pq"), read_parquet)
-IDX = Format("array", (), read_idx)  # known by its first bytes
+TEXT = Format(TABLES, (".csv", ".tsv"), read_text)  # and any file that nothing else claims
+PARQUET = Format(TABLES, (".parquet", ".pq"), read_parquet)
+IDX = Format(ARRAYS, (), read_idx)  # known by its first bytes
 IMAGE = Format(
-    "images",
+    IMAGES,
     (".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".pgm", ".ppm", ".pbm", ".pnm"),
-    None,  # a file is one row, so `read_images` takes them all at once
 )
-AUDIO = Format("audio", (".wav", ".flac", ".ogg", ".mp3"), None)  # likewise
+AUDIO = Format(SOUNDS, (".wav", ".flac", ".ogg", ".mp3"))
 FORMATS = (
     TEXT,
     PARQUET,
-    Format("table", (".xlsx", ".xlsm"), read_workbook),
-    Format("table", (".jsonl", ".ndjson"), read_json_lines),
-    Format("array", (".npy",), read_npy),
-    Format("array", (".npz",), read_npz),
+    Format(TABLES, (".xlsx", ".xlsm"), read_workbook),
+    Format(TABLES, (".jsonl", ".ndjson"), read_json_lines),
+    Format(ARRAYS, (".npy",), read_npy),
+    Format(ARRAYS, (".npz",), read_npz),
     IDX,
     IMAGE,
     AUDIO,
@@ -69,10 +68,3 @@ def format_of(path: Path) -> Format:
     if len(start) == 4 and start[:2] == b"\0\0" and 8 <= start[2] <= 14:
         return IDX
     return PARQUET if start == b"PAR1" else TEXT
-
-
-def read_file(path: Path, encoding: str, expected: Expected, notes: Notes) -> Iterator[Raw]:
-    """The chunks of a table or an array."""
-    kind = format_of(path)
-    assert kind.read is not None
-    return kind.read(path, encoding, expected, notes) if kind.family == "table" else kind.read(path)

@@ -19,12 +19,6 @@ _CHUNK_CELLS = 2_000_000
 _FEW_COLUMNS = 50  # pandas warns of a frame that holds many more apart
 
 
-class Images(np.ndarray):
-    """Pixels, or a clip's frames, with the name of each row's file."""
-
-    names: list[str] | None = None
-
-
 def chunk_rows(width: int) -> int:
     return max(1, min(50_000, _CHUNK_CELLS // max(width, 1)))
 

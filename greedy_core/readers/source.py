@@ -9,19 +9,17 @@ import numpy as np
 import pandas as pd
 
 from ..errors import InputError
-from .files import data_files, partitions
+from .families import Family
+from .files import data_files
 from .folders import files_under
-from .formats import format_of, read_file
+from .formats import format_of
 from .notes import Notes
-from .photos.image_files import image_shape, read_images, survey_photos
 from .photos.pixels import Photos
-from .raw import Raw, find, is_sparse, listed, name_key
+from .raw import Raw, is_sparse
 from .reading import Reading
-from .sound.clips import Clips, read_clips, survey_clips
+from .sound.clips import Clips, survey_clips
 from .sound.recordings import Recordings
-from .tables.frames import STRINGS, empty_rows
 from .tables.header import Expected
-from .tables.lists import spread_lists
 
 _KEPT_BYTES = 64 << 20
 
@@ -53,7 +51,8 @@ class Source:
         self._file_notes = Notes()
         self.paths = data_files(paths, self._file_notes, expected.family)
         self.locations = paths
-        self.family = _family_of(self.paths)
+        self.kind = _family_of(self.paths)
+        self.family = self.kind.name
 
         # These describe the latest pass, so that a second one doesn't count twice.
         self.notes = Notes(self._file_notes)
@@ -69,7 +68,7 @@ class Source:
         kept: list[Raw] = []
         size = 0
         rows = 0
-        for raw in self._chunks():
+        for raw in self.kind.read(self):
             size += _bytes(raw)
             rows += raw.shape[0]
             kept.append(raw)
@@ -98,18 +97,34 @@ class Source:
             self._file_notes.tally("Files of the test data were left out of training", len(self.paths) - len(others))
             self.paths = others
 
+    def read_file(self, path: Path, *settings: object) -> Iterator[Raw]:
+        """The chunks of one table or array, from the reader of its format, which is given these settings too."""
+        read = format_of(path).read
+        assert read is not None
+        return read(path, *settings)
+
     def first_chunk(self) -> Raw:
         return next(iter(self))
 
     @property
+    def has_columns(self) -> bool:
+        """Whether the files are tables, whose columns have names."""
+        return self.kind.has_columns
+
+    @property
+    def can_be_read_by_frame(self) -> bool:
+        """Whether the files are recordings, which may have a row for each frame and labels that are timed."""
+        return self.kind.can_be_read_by_frame
+
+    @property
     def has_a_row_per_file(self) -> bool:
         """Whether each file is one row, whose folder names its class."""
-        return self.family in ("images", "audio") and not self.has_a_row_per_frame
+        return self.kind.has_a_row_per_file and not self.has_a_row_per_frame
 
     @property
     def has_a_row_per_frame(self) -> bool:
         """Whether these are audio files that are read as a table, with a row for each 10 ms."""
-        return self.family == "audio" and self.clips is not None and self.clips.frames is None
+        return self.can_be_read_by_frame and self.clips is not None and self.clips.frames is None
 
     @cached_property
     def recordings(self) -> Recordings:
@@ -127,90 +142,13 @@ class Source:
         self.keep_empty = True
         self._kept = None
 
-    def _chunks(self) -> Iterator[Raw]:
-        if self.family == "images":
-            return self._images()
-        if self.has_a_row_per_frame:
-            self.notes += self.recordings.notes
-            return self.recordings.tables(self.name)
-        if self.family == "audio":
-            self.clips = self.clips or survey_clips(self.paths, self.expected.shape)
-            return read_clips(self.paths, self.clips, self.notes)
-        return self._tables() if self.family == "table" else self._arrays()
 
-    def _images(self) -> Iterator[Raw]:
-        if self.image is None:
-            self.photos = survey_photos(self.paths)
-            self.image = image_shape(self.paths, self.reading.image_size, self.photos)
-        return read_images(self.paths, self.image, self.photos or Photos(), self.notes)
-
-    def _tables(self) -> Iterator[pd.DataFrame]:
-        spellings: dict[str, list[str]] = {}
-        lengths = dict(self.expected.lists or {})
-        for path, cells in partitions(self.locations, self.paths).items():
-            for frame in read_file(path, self.reading.encoding, self.expected, self.notes):
-                frame = self._with_partition(frame, cells)
-                frame.columns = _respelled(list(frame.columns), spellings)
-                frame = spread_lists(frame, lengths, self.expected.spreads)
-                if not self.keep_empty:
-                    frame = self._without_empty_rows(frame)
-                if len(frame):
-                    yield frame
-
-    def _with_partition(self, frame: pd.DataFrame, cells: dict[str, str | None]) -> pd.DataFrame:
-        cells = {name: value for name, value in cells.items() if find(frame.columns, name) is None}
-        if cells and frame.attrs.get("headerless"):
-            note = f"The files have no header row, so the folders that name {listed(cells)} gave no column."
-            if note not in self.notes:
-                self.notes.append(note)
-            return frame
-        columns = {name: pd.Series(value, frame.index, STRINGS) for name, value in cells.items()}
-        return frame.assign(**columns) if columns else frame
-
-    def _without_empty_rows(self, frame: pd.DataFrame) -> pd.DataFrame:
-        empty = empty_rows(frame)
-        if not empty.any():
-            return frame
-        self.skipped_rows += int(empty.sum())
-        places = (f"{frame.attrs['file']}, row {row}" for row in frame.index[empty])
-        self.notes.tally("Empty rows were skipped", empty.sum(), places)
-        return frame[~empty]
-
-    def _arrays(self) -> Iterator[Raw]:
-        shape = None
-        for path in self.paths:
-            for raw in read_file(path, self.reading.encoding, self.expected, self.notes):
-                if raw.ndim == 1:
-                    raw = raw[:, None]
-                shape = shape or raw.shape[1:]
-                if raw.shape[1:] != shape:
-                    raise InputError(
-                        f"{path.name} has rows shaped {raw.shape[1:]}, but {self.paths[0].name} has {shape}. "
-                        "Choose files of one shape with a glob."
-                    )
-                yield raw
-
-
-def _family_of(paths: list[Path]) -> str:
+def _family_of(paths: list[Path]) -> Family:
     family = format_of(paths[0]).family
     for path in paths[1:]:
-        if format_of(path).family != family:
+        if format_of(path).family is not family:
             raise InputError(f"{paths[0].name} and {path.name} are different kinds of data. Choose one with a glob.")
     return family
-
-
-def _respelled(names: list[str], spellings: dict[str, list[str]]) -> list[str]:
-    """Spell each column as the first file with it did. Names such as T and t, which one file tells apart, stay."""
-    alike: dict[str, list[str]] = {}
-    for name in names:
-        alike.setdefault(name_key(name), []).append(name.strip())
-    respelled = []
-    for name in names:
-        key = name_key(name)
-        first = spellings.setdefault(key, alike[key])
-        unmistakable = len(first) == 1 and len(alike[key]) == 1
-        respelled.append(first[0] if unmistakable else name.strip())
-    return respelled
 
 
 def _bytes(raw: Raw) -> int:

@@ -1,11 +1,12 @@
 """What the folders of photos and clips say of them: their classes, and whether they are for testing."""
 
-import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
 
 import pandas as pd
+
+from ..folders import common_folder
 
 FOLDER = "folder"  # the name of labels that come from folders
 _NO_CLASS = {"unlabelled", "unlabeled", "unsorted", "unsup", "unsupervised", "unannotated", "nolabel", "tolabel"}
@@ -14,10 +15,6 @@ _SPLITS = {
     "validation": re.compile(r"(val|valid|validation|dev|eval)(set|data|images|split)?\d*"),
     "test": re.compile(r"((seg)?test(ing)?|holdout|heldout)(set|data|images|split)?\d*"),
 }
-
-
-def common_folder(paths: Sequence[Path]) -> Path:
-    return Path(os.path.commonpath({path.absolute().parent for path in paths}))
 
 
 def split_of(folder: str) -> str | None:

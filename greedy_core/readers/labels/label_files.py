@@ -11,13 +11,13 @@ import numpy as np
 import pandas as pd
 
 from ...errors import InputError
+from ..folders import common_folder
 from ..hashes import id_hashes, row_hashes
 from ..notes import Notes
 from ..raw import Raw, find, find_all, listed, name_key
 from ..reading import Reading
 from ..source import Source
 from ..tables.cells import Cells, label_cells
-from .class_folders import common_folder
 from .file_names import FileNames
 from .label_tables import LABEL, read_label_table
 
@@ -52,7 +52,7 @@ class LabelFile:
             self._join_without_a_key()
         elif source.has_a_row_per_file:
             self._join_by_file(key)
-        elif source.family == "table":
+        elif source.has_columns:
             self._join([key], lambda table: id_hashes(table, key), lambda raw, _: id_hashes(raw, str(id_column)))
         else:
             raise InputError(f"{self.name} labels rows by id, but arrays have none. Give one label a row, in order.")
@@ -100,7 +100,7 @@ class LabelFile:
 
     @cached_property
     def _data_columns(self) -> list[Any]:
-        return list(self.source.first_chunk().columns) if self.source.family == "table" else []
+        return list(self.source.first_chunk().columns) if self.source.has_columns else []
 
     def _file_column(self, id_column: str | None, target: str | None) -> Any:
         """The column that names the most files, if any names one."""
@@ -230,11 +230,12 @@ class LabelFile:
             numbers = cells.loose_numbers()
             is_count = numbers.min() in (0, 1) and np.ptp(numbers) == len(numbers) - 1
             is_measure = bool((numbers % 1 > 0).any())
-            is_aside = self.source.family == "array" or _INDEX.fullmatch(name_key(name))
+            is_aside = not (self.source.has_columns or self.source.has_a_row_per_file) or _INDEX.fullmatch(
+                name_key(name)
+            )
             if is_measure or (is_aside and not is_count) or (is_count and (np.diff(numbers) == 1).all()):
                 continue
-            fixes = {"table": "Give it the name of the data's column", "array": f'Name it "{ROW}" if it counts from 0'}
-            fix = fixes.get(self.source.family, f'Write the files\' names in it, such as "{self.source.paths[0].name}"')
+            fix = self.source.kind.key_fix.format(file=self.source.paths[0].name)
             raise InputError(
                 f'{self.name}: the column "{name}", which holds {listed(cells.texts[:3])}, seems to name rows, but '
                 f"nothing in {self.source.name} fits it. {fix}; or remove it, if the labels are in the rows' order."
@@ -243,8 +244,7 @@ class LabelFile:
     def _check_order(self) -> None:
         count = len(self.labels)
         blank_end = self._table.attrs.get("is_list") and self._rows < count and self.labels[self._rows :].isna().all()
-        column = "file" if self.source.has_a_row_per_file else "id" if self.source.family == "table" else ROW
-        fix = f"a table with the columns {column} and {LABEL}"
+        fix = f"a table with the columns {self.source.kind.key_column} and {LABEL}"
         if count != self._rows and not blank_end:
             raise InputError(
                 f"{self.name} has {count:,} labels, but {self.source.name} has {self._rows:,} rows. Give one label a "

@@ -27,7 +27,7 @@ def read_label_table(paths: Sequence[Path], reading: Reading, names: Sequence[st
     A vector or a list is one column, and is marked `is_list`.
     """
     source = Source(paths, reading, Expected(names, family="table", lists={}), keep_empty=True)
-    if source.family != "table":
+    if not source.has_columns:
         table = _from_array(np.concatenate(list(source)), source.name)
     elif _is_list(source):
         table = pd.concat([_from_lines(path, reading, names, notes) for path in source.paths], ignore_index=True)

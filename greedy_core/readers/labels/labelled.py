@@ -35,7 +35,7 @@ class Labelled:
             timed = TimedLabels(self.label_paths, self.source.reading, self.target, self.source.recordings)
             yield from ((raw, timed.of(raw)) for raw in self.source)
             self.notes += timed.notes
-        elif self.source.family == "audio" and are_timed(self.label_paths, self.source.reading):
+        elif self.source.can_be_read_by_frame and are_timed(self.label_paths, self.source.reading):
             raise InputError(
                 "These labels have a start and an end, but the model gives each clip one label. "
                 "Give one label a clip, or train a model on timed labels."
@@ -100,7 +100,7 @@ class Labelled:
 
     def _keep_labelled_empty_rows(self, labels: int) -> None:
         """Labels that go by position may count a table's empty rows. Skipping those would shift the rest."""
-        if self.source.family != "table" or self.source.keep_empty:
+        if not self.source.has_columns or self.source.keep_empty:
             return
         filled = sum(len(raw) for raw in self.source)
         if self.source.skipped_rows and labels == filled + self.source.skipped_rows:

@@ -28,9 +28,9 @@ def are_timed(paths: Sequence[Path] | None, reading: Reading) -> bool:
     if not paths:
         return False
     source = _source(paths, reading, None)
-    if source.family != "table":
+    if not source.has_columns:
         return False
-    names = next(iter(source)).columns
+    names = source.first_chunk().columns
     return bool(find(names, "start") and find(names, "end"))
 
 
@@ -40,7 +40,7 @@ class TimedLabels:
     def __init__(self, paths: Sequence[Path], reading: Reading, target: str | None, recordings: Recordings) -> None:
         source = _source(paths, reading, target)
         self.name = source.name
-        if source.family != "table":
+        if not source.has_columns:
             raise InputError(f"{self.name} is not a table. Give timed labels as one of file, start, end and label.")
         self._table = pd.concat(list(source))
         self._table.attrs["file"] = self.name

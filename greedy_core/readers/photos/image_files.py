@@ -1,23 +1,20 @@
-"""Reading image files, whose folders name their classes, and photos that are sent to a model."""
+"""Reading image files, and photos that are sent to a model."""
 
-import base64
 import io
-import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 from ...errors import InputError
 from .. import limits
-from ..labels.class_folders import common_folder
 from ..notes import Notes
 from ..opening import damaged, readable
-from ..raw import Images, Raw, chunk_rows, is_sparse
+from ..raw import Raw
+from ..sent_files import file_bytes, one_per_row, with_index_of
 from .pixels import Photos, deep_values, has_colour, is_deep, to_bytes
 
 LONGEST_SIDE = 64  # unless data.image_size says otherwise; dense layers gain little from more
@@ -64,17 +61,9 @@ def image_shape(paths: Sequence[Path], size: tuple[int, int] | None, photos: Pho
     return (*size, 3) if colour else size
 
 
-def read_images(paths: Sequence[Path], shape: tuple[int, ...], photos: Photos, notes: Notes) -> Iterator[Images]:
-    root = common_folder(paths)
-    size = chunk_rows(math.prod(shape))
-    for first in range(0, len(paths), size):
-        chunk = paths[first : first + size]
-        images = np.empty((len(chunk), *shape), np.uint8).view(Images)
-        images.names = [path.absolute().relative_to(root).as_posix() for path in chunk]
-        for row, path in enumerate(chunk):
-            with _opened(path) as image:
-                images[row] = _pixels(image, shape, photos, notes, images.names[row])
-        yield images
+def read_image(path: Path, name: str, shape: tuple[int, ...], photos: Photos, notes: Notes) -> np.ndarray:
+    with _opened(path) as image:
+        return _pixels(image, shape, photos, notes, name)
 
 
 def as_pixels(raw: Raw, shape: tuple[int, ...], photos: Photos | None, notes: Notes) -> Raw:
@@ -94,9 +83,7 @@ def as_pixels(raw: Raw, shape: tuple[int, ...], photos: Photos | None, notes: No
         name = f"Photo {row + 1}"
         with _decoded(photo, name, photos or Photos()) as image:
             pixels[row] = _pixels(image, shape, photos or Photos(), notes, name)
-    if isinstance(raw, pd.DataFrame | pd.Series):  # whose index the answers keep
-        return pd.DataFrame(pixels.reshape(len(pixels), -1), raw.index)
-    return pixels
+    return with_index_of(raw, pixels)
 
 
 def _pixels(image: Image.Image, shape: tuple[int, ...], photos: Photos, notes: Notes, name: str) -> np.ndarray:
@@ -141,23 +128,6 @@ def _opened(path: Path, content: bytes | None = None) -> Iterator[Image.Image]:
             yield image
 
 
-def one_per_row(raw: Raw) -> Sequence | np.ndarray | None:
-    """The rows, if each could be a photo or another file."""
-    if isinstance(raw, str | bytes | Image.Image):
-        return [raw]
-    if isinstance(raw, pd.DataFrame):
-        return raw.iloc[:, 0].tolist() if raw.shape[1] == 1 else None
-    if isinstance(raw, pd.Series):
-        return raw.tolist()
-    if is_sparse(raw) or not isinstance(raw, list | tuple | np.ndarray):
-        return None
-    if isinstance(raw, np.ndarray) and raw.dtype.kind == "S":  # whose items lose the zeros that a file may end in
-        return [row.tobytes() for row in np.atleast_1d(raw).reshape(-1, 1)]
-    if isinstance(raw, np.ndarray) and (raw.ndim == 0 or raw.shape[1:] == (1,)):
-        return raw.ravel().tolist()
-    return raw
-
-
 def _need_converting(sent: Sequence | np.ndarray, shape: tuple[int, ...], photos: Photos) -> bool:
     """Whether the rows are pictures, and not yet as the model's files were read."""
     rows = sent[:1] if isinstance(sent, np.ndarray) and sent.dtype != object else sent
@@ -186,19 +156,6 @@ def _decoded(photo: object, name: str, photos: Photos) -> Iterator[Image.Image]:
             yield image
     else:
         yield _from_values(np.asarray(photo), name, photos)
-
-
-def file_bytes(photo: str | bytes, name: str) -> bytes:
-    if isinstance(photo, bytes) and not photo.isascii():
-        return photo
-    try:
-        text = photo.decode() if isinstance(photo, bytes) else photo
-        code = text.rpartition("base64,")[2].rstrip("\0")  # a data: address has its type in front
-        return base64.b64decode("".join(code.split()), validate=True)
-    except ValueError:
-        if isinstance(photo, bytes):
-            return photo
-        raise InputError(f"{name} is text, but not base64. Send the file's bytes in base64.") from None
 
 
 def _from_values(values: np.ndarray, name: str, photos: Photos) -> Image.Image:

@@ -1,19 +1,16 @@
-"""Reading audio files, whose folders name their classes, and clips that are sent to a model."""
+"""Reading audio files, and clips that are sent to a model."""
 
-import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
 from ...config import Config
 from ...errors import InputError
-from ..labels.class_folders import common_folder
 from ..notes import Notes
 from ..opening import damaged
-from ..photos.image_files import file_bytes, one_per_row
-from ..raw import Images, Raw, chunk_rows
+from ..raw import Raw
+from ..sent_files import file_bytes, one_per_row, with_index_of
 from .mel import BANDS, FRAMES_A_SECOND, log_mel, with_length
 from .sound_files import decode
 
@@ -56,30 +53,16 @@ def survey_clips(paths: Sequence[Path], shape: tuple[int, ...] | None) -> Clips:
     return Clips(rate=max(rate, RATES[0]), frames=shape[0] if shape else length)
 
 
-def read_clips(paths: Sequence[Path], clips: Clips, notes: Notes) -> Iterator[Images]:
-    root = common_folder(paths)
-    size = chunk_rows(math.prod(clips.shape))
-    for first in range(0, len(paths), size):
-        chunk = paths[first : first + size]
-        names = [path.absolute().relative_to(root).as_posix() for path in chunk]
-        rows = np.stack([_frames(path, None, name, clips, notes) for path, name in zip(chunk, names, strict=True)])
-        named = rows.view(Images)
-        named.names = names
-        yield named
-
-
 def as_frames(raw: Raw, clips: Clips, notes: Notes) -> Raw:
     """Clips that are sent to a model, as their files' bytes or those in base64. Other rows are left as they are."""
-    sent = sent_files(raw)
+    sent = sent_clips(raw)
     if sent is None:
         return raw
-    frames = np.stack([_frames(Path(name), content, name, clips, notes) for name, content in sent.items()])
-    if isinstance(raw, pd.DataFrame | pd.Series):  # whose index the answers keep
-        return pd.DataFrame(frames.reshape(len(frames), -1), raw.index)
-    return frames
+    frames = [read_clip(Path(name), name, clips, notes, content) for name, content in sent.items()]
+    return with_index_of(raw, np.stack(frames))
 
 
-def sent_files(raw: Raw) -> dict[str, bytes] | None:
+def sent_clips(raw: Raw) -> dict[str, bytes] | None:
     """A name and the bytes for each row, if the rows are files."""
     sent = one_per_row(raw)
     if sent is None or not len(sent) or not isinstance(sent[0], str | bytes):
@@ -93,7 +76,8 @@ def sent_files(raw: Raw) -> dict[str, bytes] | None:
     return files
 
 
-def _frames(path: Path, content: bytes | None, name: str, clips: Clips, notes: Notes) -> np.ndarray:
+def read_clip(path: Path, name: str, clips: Clips, notes: Notes, content: bytes | None = None) -> np.ndarray:
+    """The frames of a file, or of the `content` that was sent in its place, cut or padded to the length of a row."""
     frames = whole_frames(path, content, name, clips.rate, notes)
     length, _ = clips.shape
     if len(frames) > length:

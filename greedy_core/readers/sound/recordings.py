@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 
 from ...errors import InputError
+from ..folders import relative_names
 from ..hashes import array_hashes
 from ..notes import Notes
-from ..photos.image_files import common_folder
 from ..raw import Raw, chunk_rows
 from ..tables.frames import STRINGS
-from .clips import sent_files, whole_frames
+from .clips import sent_clips, whole_frames
 from .mel import BANDS, FRAMES_A_SECOND
 
 FILE = "file"
@@ -26,9 +26,8 @@ class Recordings:
     """Preparing data takes several passes, so each file is decoded once, into a temporary file."""
 
     def __init__(self, paths: Sequence[Path], rate: int) -> None:
-        root = common_folder(paths)
         self.paths = paths
-        self.names = [path.absolute().relative_to(root).as_posix() for path in paths]
+        self.names = relative_names(paths)
         self.notes = Notes()
         self.lengths = np.zeros(len(paths), int)  # in frames
         self.digests = np.zeros(len(paths), np.uint64)
@@ -59,7 +58,7 @@ def as_recordings(raw: Raw, rate: int, notes: Notes) -> pd.DataFrame:
     """Recordings that are sent to a model, as a table of their frames. Such a table is left as it is."""
     if isinstance(raw, pd.DataFrame) and BAND_NAMES[0] in raw:
         return raw
-    sent = sent_files(raw)
+    sent = sent_clips(raw)
     if sent is None:
         raise InputError("This model takes audio files. Send each file's bytes in base64, one file a row.")
     recordings = [whole_frames(Path(name), content, name, rate, notes) for name, content in sent.items()]
