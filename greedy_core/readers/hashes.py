@@ -5,10 +5,9 @@ from collections.abc import Collection
 import numpy as np
 import pandas as pd
 
-from ..errors import InputError
 from .raw import Raw, by_key, find, flatten, is_sparse, no_column, origin
 from .reading import Reading
-from .tables.cells import Cells
+from .tables.cells import Cells, written_cells
 
 
 def row_hashes(raw: Raw, reading: Reading, id_column: str | None, left_out: Collection[str]) -> np.ndarray:
@@ -31,10 +30,8 @@ def id_hashes(frame: pd.DataFrame, id_column: str, noun: str = "id", setting: st
     name = find(frame.columns, id_column)
     if name is None:
         raise no_column(origin(frame), id_column, setting, frame.columns)
-    cells = Cells(frame[name], Reading(), gaps=frozenset())
-    gaps = ~cells.where(bool)
-    if gaps.any():
-        raise InputError(f"{cells.place(int(gaps.argmax()))}: the {noun} is missing. Fill it in, or remove {setting}.")
+    cells = written_cells(frame[name])
+    cells.refuse(~cells.where(bool), f"the {noun} is missing. Fill it in, or remove {setting}.")
     return _text_hashes(cells.texts)[cells.codes]
 
 

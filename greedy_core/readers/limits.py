@@ -47,6 +47,11 @@ def check_width(width: int, where: str) -> None:
         raise InputError(f"{where}: each row has {width:,} values; it must have 1 to {FEATURES:,}.")
 
 
+def check_columns(columns: int, where: str) -> None:
+    if columns > COLUMNS:
+        raise too_many_columns(where, columns)
+
+
 def too_many_columns(where: str, columns: int) -> InputError:
     return InputError(
         f"{where}: the table has {columns:,} columns, and the limit is {COLUMNS:,}. "

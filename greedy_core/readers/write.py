@@ -1,6 +1,5 @@
 """Writing rows to files."""
 
-import io
 import os
 import re
 import uuid
@@ -133,21 +132,19 @@ def _write_parquet(frames: Iterator[pd.DataFrame], file: IO[bytes]) -> int:
 
 
 def _write_npy(batches: Iterator[pd.DataFrame | np.ndarray], file: IO[bytes]) -> int:
-    def header(rows: int) -> bytes:
+    def write_header(rows: int) -> None:
         fields = {"descr": npy.dtype_to_descr(first.dtype), "fortran_order": False, "shape": (rows, *first.shape[1:])}
-        buffer = io.BytesIO()
-        npy.write_array_header_1_0(buffer, fields)
-        return buffer.getvalue()
+        npy.write_array_header_1_0(file, fields)
 
     arrays = map(_as_array, batches)
     first = next(arrays, np.empty(0))
     rows = 0
-    file.write(header(0))  # numpy leaves room in it for the number of rows to grow
+    write_header(0)  # numpy leaves room in it for the number of rows to grow
     for array in chain([first], arrays):
         file.write(array.astype(first.dtype).tobytes())
         rows += len(array)
     file.seek(0)
-    file.write(header(rows))
+    write_header(rows)
     return rows
 
 

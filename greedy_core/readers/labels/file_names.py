@@ -5,9 +5,16 @@ from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 from urllib.parse import unquote, urlsplit
 
+import numpy as np
+import pandas as pd
+
+from ..folders import relative_names
 from ..formats import AUDIO, IMAGE
+from ..raw import listed
+from ..tables.cells import Cells
 from .class_folders import split_of
 
+NONE = -1  # in place of a file's or a row's number
 _SUFFIXES = {*IMAGE.suffixes, *AUDIO.suffixes, ".heic"}
 
 
@@ -49,6 +56,41 @@ class FileNames:
                 is_neighbour = written not in ("..", "/") and (parent.parent / written).is_dir()
                 return -1 if is_other_split or is_neighbour else depth
         return min(len(folders), len(parents))
+
+
+class ExactFileNames:
+    """A name may have any number of the file's folders, either slash, and its suffix or none. The rest must match."""
+
+    def __init__(self, paths: Sequence[Path]) -> None:
+        self.paths = paths
+        self._by_key: dict[str, list[int]] = {}
+        for number, path in enumerate(paths):
+            for parts in (path.absolute().parts, path.absolute().with_suffix("").parts):
+                for first in range(len(parts)):
+                    self._by_key.setdefault(_exact_key(str(Path(*parts[first:]))), []).append(number)
+        self._by_key |= {_exact_key(name): [number] for number, name in enumerate(relative_names(paths))}
+
+    def fitting(self, name: str) -> list[int]:
+        return self._by_key.get(_exact_key(name), [])
+
+
+def file_numbers(cells: Cells, files: FileNames | ExactFileNames) -> np.ndarray:
+    """The number of the file that each row names, or NONE. A name that fits several files is refused."""
+    numbers = np.full(len(cells.texts), NONE)
+    for code in pd.unique(cells.codes):
+        text = cells.texts[code]
+        fitting = files.fitting(text)
+        if len(fitting) > 1:
+            names = listed(np.take(relative_names(files.paths), fitting), 3)
+            cells.refuse(cells.codes == code, f'"{text}" could be any of {names}. Write the name as one of those.')
+        if fitting:
+            numbers[code] = fitting[0]
+    return numbers[cells.codes]
+
+
+def _exact_key(name: str) -> str:
+    """Windows parts folders with backslashes, and macOS writes an accent apart from its letter."""
+    return PurePosixPath(unicodedata.normalize("NFC", name).replace("\\", "/")).as_posix()
 
 
 def _spellings(name: str) -> list[tuple[int, str]]:

@@ -1,8 +1,7 @@
-"""Labels that are kept apart from their rows, and which row each belongs to."""
+"""Joining a file of labels to the rows that they belong to."""
 
 import re
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -11,19 +10,15 @@ import numpy as np
 import pandas as pd
 
 from ...errors import InputError
-from ..folders import common_folder
 from ..hashes import id_hashes, row_hashes
 from ..notes import Notes
-from ..raw import Raw, find, find_all, listed, name_key
+from ..raw import Raw, find, find_all, listed
 from ..reading import Reading
 from ..source import Source
-from ..tables.cells import Cells, label_cells
-from .file_names import FileNames
-from .label_tables import LABEL, read_label_table
-
-ROW = "row"  # the column in which `to-label` writes each row's position, from 0
-_INDEX = re.compile(r"column 1|unnamed: 0")  # as pandas saves one
-_TRIED_NAMES = 200  # of a column, to see whether it names files
+from ..tables.cells import Cells, label_cells, written_cells
+from .file_names import NONE, FileNames, file_numbers
+from .label_columns import ROW, file_column, label_column, refuse_unused_keys, with_false_header_as_row
+from .label_tables import LABEL, labels_at, read_label_table
 
 Keys = Callable[[Raw, np.ndarray], np.ndarray]  # from rows and their positions to what their labels know them by
 
@@ -42,16 +37,18 @@ class LabelFile:
         self.name = self._table.attrs["file"]
         self._keys: Keys | None = None
         self._rows = 0
+        self._data_columns = list(source.first_chunk().columns) if source.has_columns else []
 
-        key = self._file_column(id_column, target) if source.has_a_row_per_file else find(self._table, id_column)
-        self.column = self._label_column(target, key)
+        files = FileNames(source.paths) if source.has_a_row_per_file else None
+        if files:
+            self._table = with_false_header_as_row(self._table, files, target)
+        key = file_column(self._table, files, id_column, target) if files else find(self._table, id_column)
+        self.column = label_column(self._table, target, key, self._data_columns)
         self.labels = self._table[self.column]
-        if self.labels.dtype.kind in "iu":  # beside a gap they would become floats, in which long ones collide
-            self.labels = self.labels.convert_dtypes()
         if key is None:
             self._join_without_a_key()
-        elif source.has_a_row_per_file:
-            self._join_by_file(key)
+        elif files:
+            self._join_by_file(key, files)
         elif source.has_columns:
             self._join([key], lambda table: id_hashes(table, key), lambda raw, _: id_hashes(raw, str(id_column)))
         else:
@@ -98,76 +95,11 @@ class LabelFile:
             self.notes.append(cause)
         return list(self.notes)
 
-    @cached_property
-    def _data_columns(self) -> list[Any]:
-        return list(self.source.first_chunk().columns) if self.source.has_columns else []
-
-    def _file_column(self, id_column: str | None, target: str | None) -> Any:
-        """The column that names the most files, if any names one."""
-        self._files = FileNames(self.source.paths)
-        table = self._table
-        if len(table.columns) < 2:
-            return None
-        may_lack_header = not (table.attrs.get("headerless") or find(table, target) or find(table, LABEL))
-        if may_lack_header and any(self._files.fitting(str(name)) for name in table.columns):
-            first_row = pd.DataFrame([table.columns], [table.index[0] - 1], table.columns, "string")
-            self._table = table = pd.concat([first_row, table])  # what looked like a header is a row
-            table.attrs = {"file": self.name, "headerless": True}
-        if key := find(table, id_column):
-            return key
-
-        def files_named(name: Any) -> float:
-            """Bare numbers count for less, since they may only number the table's lines."""
-            texts = _texts(table[name])
-            tried = texts[:: len(texts) // _TRIED_NAMES + 1]
-            files = {*map(tuple, map(self._files.fitting, tried))} - {()}
-            return len(files) / (2 if all(text.isdecimal() for text in tried) else 1)
-
-        def files_of(name: Any) -> list[list[int]]:
-            return [self._files.fitting(str(cell)) for cell in table[name][:_TRIED_NAMES]]
-
-        others = [name for name in table if name not in (find(table, target), find(table, LABEL), find(table, ROW))]
-        named = [name for name in others if not _INDEX.fullmatch(name_key(name)) or table.attrs.get("headerless")]
-        best = max(named, key=files_named, default=None)
-        if best is None or not files_named(best):
-            return None
-        for other in named:
-            if files_named(other) == files_named(best) and files_of(other) != files_of(best):
-                raise InputError(f'{self.name}: both "{best}" and "{other}" name files. Remove one, or set data.id.')
-        return best
-
-    def _label_column(self, target: str | None, key: Any) -> Any:
-        table = self._table
-        others = [name for name in table if name != key]
-        if not others:
-            raise InputError(f'{self.name} has only the ids, in "{key}". Add a column with their labels.')
-        if len(others) > 1:
-            others = [name for name in others if name != find(table, ROW) and not _INDEX.fullmatch(name_key(name))]
-        not_in_data = [name for name in others if find(self._data_columns, str(name)) is None]
-        filled = [name for name in not_in_data if table[name].notna().any()]
-        only = next((names[0] for names in (others, not_in_data, filled) if len(names) == 1), None)
-        column = find(others, target) or find(others, LABEL) or only
-        if column is None:
-            raise InputError(
-                f"{self.name} has the columns {listed(table.columns)}, and any of them could hold the labels. "
-                f'Name that one "{target or LABEL}".'
-            )
-        return column
-
-    def _join_by_file(self, key: Any) -> None:
-        root = common_folder(self.source.paths)
-
+    def _join_by_file(self, key: Any, files: FileNames) -> None:
         def numbers(table: pd.DataFrame) -> np.ndarray:
-            cells = Cells(table[key], Reading(), gaps=frozenset())
-            found = np.empty(len(table), int)
-            for row, code in enumerate(cells.codes):
-                fitting = self._files.fitting(cells.texts[code])
-                if len(fitting) > 1:
-                    names = listed((self._files.paths[number].relative_to(root) for number in fitting), 3)
-                    cause = f'{cells.place(row)}: "{cells.texts[code]}" could be any of {names}'
-                    raise InputError(f"{cause}. Write the name as one of those.")
-                found[row] = fitting[0] if fitting else -1 - row
-            return found
+            """Each line that names no file gets a negative number of its own."""
+            found = file_numbers(written_cells(table[key]), files)
+            return np.where(found == NONE, -1 - np.arange(len(table)), found)
 
         self._join([key], numbers, lambda _, rows: rows)
 
@@ -183,7 +115,7 @@ class LabelFile:
         elif row and row not in shared:
             self._join([row], lambda table: _positions(table[row]), lambda _, rows: rows)
         elif not shared:
-            self._refuse_unused_keys(others)
+            refuse_unused_keys(table, others, self.source)
 
     def _are_in_place(self, shared: dict[str, Any], row: Any) -> bool:
         """Whether each line of the file has the cells of the row that its place, or its `row`, leads to."""
@@ -207,7 +139,7 @@ class LabelFile:
         is_named = table.notna().any(axis=1).to_numpy()
         # A word such as NA may be a class, so it is kept for whoever decides that, unless its row has a real label.
         kept = np.flatnonzero(cells.present | (self.labels.notna().to_numpy() & is_named))
-        pairs = pd.DataFrame({"key": keys_of(table.iloc[kept]), "label": np.array(cells.keys)[cells.codes[kept]]}, kept)
+        pairs = pd.DataFrame({"key": keys_of(table.iloc[kept]), "label": cells.row_keys()[kept]}, kept)
         is_word = ~cells.present[kept]
         pairs = pairs[~(is_word & pairs["key"].isin(pairs["key"][~is_word]))].drop_duplicates()
         names = table.iloc[pairs.index, 0]
@@ -220,26 +152,6 @@ class LabelFile:
         self._names = names
         self._found = np.zeros(len(pairs), bool)
         self._keys = row_keys
-
-    def _refuse_unused_keys(self, columns: list[Any]) -> None:
-        """A column that names the rows shows that their order can't be relied on, unless it just counts them."""
-        for name in columns:
-            cells = Cells(self._table[name].dropna(), Reading(), gaps=frozenset())
-            if len(cells.texts) <= len(cells.series) or len(cells.series) < 3:
-                continue
-            numbers = cells.loose_numbers()
-            is_count = numbers.min() in (0, 1) and np.ptp(numbers) == len(numbers) - 1
-            is_measure = bool((numbers % 1 > 0).any())
-            is_aside = not (self.source.has_columns or self.source.has_a_row_per_file) or _INDEX.fullmatch(
-                name_key(name)
-            )
-            if is_measure or (is_aside and not is_count) or (is_count and (np.diff(numbers) == 1).all()):
-                continue
-            fix = self.source.kind.key_fix.format(file=self.source.paths[0].name)
-            raise InputError(
-                f'{self.name}: the column "{name}", which holds {listed(cells.texts[:3])}, seems to name rows, but '
-                f"nothing in {self.source.name} fits it. {fix}; or remove it, if the labels are in the rows' order."
-            )
 
     def _check_order(self) -> None:
         count = len(self.labels)
@@ -258,24 +170,11 @@ class LabelFile:
                 )
 
 
-def labels_at(labels: pd.Series, positions: np.ndarray, file: str) -> pd.Series:
-    """The labels at these positions, where −1 gives none. Each keeps its row number, for messages."""
-    chosen = pd.Series(labels.array.take(positions, allow_fill=True), name=labels.name)
-    chosen.index = pd.Index(np.append(labels.index, 0)[positions])
-    chosen.attrs = {"file": file, "decimal": labels.attrs.get("decimal")}
-    return chosen
-
-
-def _texts(column: pd.Series) -> list[str]:
-    return Cells(column, Reading(), gaps=frozenset()).texts[:-1]
-
-
 def _positions(column: pd.Series) -> np.ndarray:
     cells = Cells(column, Reading())
     numbers = cells.numbers()
-    odd = ~((numbers >= 0) & (numbers % 1 == 0))
-    if odd.any():
-        raise InputError(f"{cells.place(int(odd.argmax()))}: this should be a row's position, counted from 0.")
+    is_position = (numbers >= 0) & (numbers % 1 == 0)
+    cells.refuse(~is_position, "this should be a row's position, counted from 0.")
     return numbers.astype(int)
 
 

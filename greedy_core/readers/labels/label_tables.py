@@ -41,6 +41,16 @@ def read_label_table(paths: Sequence[Path], reading: Reading, names: Sequence[st
     return table
 
 
+def labels_at(labels: pd.Series, positions: np.ndarray, file: str) -> pd.Series:
+    """The labels at these positions, where −1 gives none. Each keeps its row number, for messages."""
+    if labels.dtype.kind in "iu":  # beside a gap they would become floats, in which long ones collide
+        labels = labels.convert_dtypes()
+    chosen = pd.Series(labels.array.take(positions, allow_fill=True), name=labels.name)
+    chosen.index = pd.Index(np.append(labels.index, 0)[positions])
+    chosen.attrs = {"file": file, "decimal": labels.attrs.get("decimal")}
+    return chosen
+
+
 def _from_array(values: np.ndarray, name: str) -> pd.DataFrame:
     if values[0].size != 1:
         raise InputError(f"{name} has the shape {values.shape}. Save one label a row; for one-hot rows, their argmax.")

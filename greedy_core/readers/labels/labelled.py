@@ -90,7 +90,7 @@ class Labelled:
         if own.isna().all():
             return given
         both = own_cells.present & given_cells.present
-        differ = both & (_keys(own_cells) != _keys(given_cells))
+        differ = both & (own_cells.row_keys() != given_cells.row_keys())
         self.notes.tally(f"Rows that had a label already took that of {file}", both.sum())
         self.notes.tally(f"Of those, rows whose label {file} changed", differ.sum())
         from_file = given_cells.present | (given.notna().to_numpy() & ~own_cells.present)
@@ -105,10 +105,6 @@ class Labelled:
         filled = sum(len(raw) for raw in self.source)
         if self.source.skipped_rows and labels == filled + self.source.skipped_rows:
             self.source.restore_empty_rows()
-
-
-def _keys(cells: Cells) -> np.ndarray:
-    return np.array(cells.keys, object)[cells.codes]
 
 
 def _spelled(cells: Cells) -> np.ndarray:

@@ -1,8 +1,7 @@
 """Labels for stretches of audio: a table of `file`, `start`, `end` and `label`, with the times in seconds."""
 
-import unicodedata
 from collections.abc import Sequence
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -14,13 +13,13 @@ from ..reading import Reading
 from ..sound.mel import FRAMES_A_SECOND
 from ..sound.recordings import Recordings
 from ..source import Source
-from ..tables.cells import Cells, label_cells
+from ..tables.cells import Cells, label_cells, written_cells
 from ..tables.header import Expected
-from .label_files import labels_at
+from .file_names import NONE, ExactFileNames, file_numbers
+from .label_tables import LABEL, labels_at
 
 COLUMNS = ("file", "start", "end")
 OVERRUN = 0.05  # seconds that a label may end after its file does, as rounding to tenths makes it
-NONE = -1
 
 
 def are_timed(paths: Sequence[Path] | None, reading: Reading) -> bool:
@@ -48,9 +47,8 @@ class TimedLabels:
         self._recordings = recordings
         self.notes = Notes(source.notes)
 
-        self._labels = self._column(target or "label")
-        self._labels = self._labels.convert_dtypes() if self._labels.dtype.kind in "iu" else self._labels
-        is_labelled = Cells(self._labels, Reading(), gaps=frozenset()).where(bool)
+        self._labels = self._column(target or LABEL)
+        is_labelled = written_cells(self._labels).where(bool)
         self._files = self._find_files(is_labelled)
         self._row_of_frame = self._place(np.flatnonzero(is_labelled & (self._files != NONE)))
         self._frames_given = 0
@@ -63,7 +61,7 @@ class TimedLabels:
 
     def by_file(self, column: str) -> pd.DataFrame:
         """Each recording's value in a column that is about whole files, such as the speaker."""
-        cells = Cells(self._column(column, "data.group"), Reading(), gaps=frozenset())
+        cells = written_cells(self._column(column, "data.group"))
         pairs = pd.DataFrame({"number": self._files, "value": np.array(cells.texts, object)[cells.codes]})
         pairs = pairs[(self._files != NONE) & cells.where(bool)].drop_duplicates()
         twice = pairs.index[pairs["number"].duplicated()]
@@ -85,22 +83,11 @@ class TimedLabels:
 
     def _find_files(self, is_labelled: np.ndarray) -> np.ndarray:
         """The number of each row's recording, or NONE."""
-        cells = Cells(self._column("file"), Reading(), gaps=frozenset())
-        is_named = cells.where(bool)
-        if (is_labelled & ~is_named).any():
-            raise InputError(f"{cells.place(int((is_labelled & ~is_named).argmax()))}: the file is missing. Name it.")
-        known = _ways_to_name(self._recordings)
-        numbers = []
-        for code, text in enumerate(cells.texts):
-            fitting = known.get(_key(text), [NONE])
-            if len(fitting) > 1:
-                names = listed((self._recordings.names[number] for number in fitting), 3)
-                place = cells.place(int(np.argmax(cells.codes == code)))
-                raise InputError(f'{place}: "{text}" could be any of {names}. Write the name as one of those.')
-            numbers.append(fitting[0])
-
-        files = np.array(numbers)[cells.codes]
-        lost = [text for text, number in zip(cells.texts, numbers, strict=True) if text and number == NONE]
+        cells = written_cells(self._column("file"))
+        cells.refuse(is_labelled & ~cells.where(bool), "the file is missing. Name it.")
+        known = ExactFileNames(self._recordings.paths)
+        files = file_numbers(cells, known)
+        lost = [text for text in cells.texts if text and not known.fitting(text)]
         if lost and (files == NONE).all():
             raise InputError(
                 f"{self.name}: none of its files, such as {listed(lost[:3])}, is among the recordings, which are "
@@ -121,8 +108,7 @@ class TimedLabels:
         too_short = rows[firsts == stops]
         self.notes.tally("Labels too short to hold a frame were skipped", len(too_short), map(self._row, too_short))
 
-        cells = label_cells(self._labels, self._reading)
-        kinds, _ = pd.factorize(np.array(cells.keys, object)[cells.codes])
+        kinds, _ = pd.factorize(label_cells(self._labels, self._reading).row_keys())
         row_of_frame = np.full(self._recordings.lengths.sum(), NONE, np.int32)
         for row, first, stop in zip(rows, firsts, stops, strict=True):
             earlier = row_of_frame[first:stop]
@@ -138,8 +124,7 @@ class TimedLabels:
     def _times(self, column: str, rows: np.ndarray) -> np.ndarray:
         cells = Cells(self._column(column).iloc[rows], self._reading)
         times = cells.numbers()
-        if np.isnan(times).any():
-            raise InputError(f"{cells.place(int(np.isnan(times).argmax()))}: the time is missing. Give it in seconds.")
+        cells.refuse(np.isnan(times), "the time is missing. Give it in seconds.")
         return times
 
     def _check_times(self, rows: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> None:
@@ -163,23 +148,8 @@ class TimedLabels:
 
 
 def _source(paths: Sequence[Path], reading: Reading, target: str | None) -> Source:
-    expected = Expected([*COLUMNS, target or "label"], family="table")
+    expected = Expected([*COLUMNS, target or LABEL], family="table")
     return Source(paths, reading, expected, keep_empty=True)
-
-
-def _ways_to_name(recordings: Recordings) -> dict[str, list[int]]:
-    """A file may be named with any number of its folders, and with or without its suffix."""
-    known: dict[str, list[int]] = {}
-    for number, path in enumerate(recordings.paths):
-        for parts in (path.absolute().parts, path.absolute().with_suffix("").parts):
-            for first in range(len(parts)):
-                known.setdefault(_key(str(Path(*parts[first:]))), []).append(number)
-    return known | {_key(name): [number] for number, name in enumerate(recordings.names)}
-
-
-def _key(name: str) -> str:
-    """Windows parts folders with backslashes, and macOS writes an accent apart from its letter."""
-    return PurePosixPath(unicodedata.normalize("NFC", name).replace("\\", "/")).as_posix()
 
 
 def _frames_before(seconds: np.ndarray) -> np.ndarray:

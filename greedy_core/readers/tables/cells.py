@@ -68,6 +68,9 @@ class Cells:
     def keys(self) -> list[str]:
         return [value_key(text) for text in self.texts]
 
+    def row_keys(self) -> np.ndarray:
+        return np.array(self.keys, object)[self.codes]
+
     @cached_property
     def plain(self) -> np.ndarray | None:
         """The numbers, if a cast alone reads every cell: the fast path."""
@@ -133,11 +136,11 @@ class Cells:
         # One cell such as 1,234.5 or 0.5 settles what the comma is; so does a cell too small to need one.
         marked = [text for text in self.texts if "," in text or "." in text]
         unsettled = marked and all(EITHER_WAY.fullmatch(text) for text in marked)
-        if self.decimal is None and unsettled and any("," in text for text in marked):
-            place, text = self._first(self.where(lambda text: "," in text))
-            raise BadCell(
-                f'{place}: "{text}" could hold a thousands separator or a decimal comma. '
-                'Set data.decimal to "." or ",", or save the numbers without commas.'
+        if self.decimal is None and unsettled:
+            self._refuse_text(
+                self.where(lambda text: "," in text),
+                "could hold a thousands separator or a decimal comma. "
+                'Set data.decimal to "." or ",", or save the numbers without commas.',
             )
         return self.loose_numbers()
 
@@ -174,28 +177,23 @@ class Cells:
         order = expected or (seen[0] if seen else None)
         other = [found for found in seen if found != order]
         if other:
-            place, text = self._first(self.where(lambda text: text == self._orders[other[0]]))
-            raise BadCell(
-                f'{place}: "{text}" is written {other[0].replace("_", " ")}, but this column\'s dates are read '
-                f"{str(order).replace('_', ' ')}. Write the dates as 2024-01-31, or correct data.date_order."
+            self._refuse_text(
+                self.where(lambda text: text == self._orders[other[0]]),
+                f"is written {other[0].replace('_', ' ')}, but this column's dates are read "
+                f"{str(order).replace('_', ' ')}. Write the dates as 2024-01-31, or correct data.date_order.",
             )
         if order is None and "either" in self._orders:
-            place, text = self._first(self.where(lambda text: text == self._orders["either"]))
-            raise BadCell(
-                f'{place}: "{text}" could be day first or month first. Write the dates as 2024-01-31, or train '
-                "with data.date_order set to day_first or month_first."
+            self._refuse_text(
+                self.where(lambda text: text == self._orders["either"]),
+                "could be day first or month first. Write the dates as 2024-01-31, or train "
+                "with data.date_order set to day_first or month_first.",
             )
         return order
 
     def dates(self, order: str | None) -> np.ndarray:
         seconds = self.loose_dates(self.date_order(order))
-        odd = self.present & np.isnan(seconds)
-        if odd.any():
-            place, text = self._first(odd)
-            raise BadCell(
-                f'{place}: "{text}" is not a date. Write it as 2024-01-31, add it to data.missing, or remove the '
-                "row if it holds units."
-            )
+        fix = "Write it as 2024-01-31, add it to data.missing, or remove the row if it holds units."
+        self._refuse_text(self.present & np.isnan(seconds), f"is not a date. {fix}")
         return seconds
 
     @cached_property
@@ -211,18 +209,24 @@ class Cells:
     def seconds(self) -> np.ndarray:
         """Each row's time of day or length of time, or NaN for a gap. Anything else is refused."""
         seconds = np.where(np.isnan(self.loose_times), self.loose_durations, self.loose_times)
-        odd = self.present & np.isnan(seconds)
-        if odd.any():
-            place, text = self._first(odd)
-            raise BadCell(
-                f'{place}: "{text}" is not a time. Write it as 13:45:00, add it to data.missing, or give the '
-                "column another type in data.types."
-            )
+        fix = "Write it as 13:45:00, add it to data.missing, or give the column another type in data.types."
+        self._refuse_text(self.present & np.isnan(seconds), f"is not a time. {fix}")
         return seconds
 
     def place(self, position: int | None = None) -> str:
         row = "" if position is None else f", row {self.series.index[position]}"
         return f'{origin(self.series)}{row}, column "{self.name}"'
+
+    def refuse(self, rows: np.ndarray, fault: str) -> None:
+        """Refuse the first of the masked rows, if there is one."""
+        if rows.any():
+            raise InputError(f"{self.place(int(rows.argmax()))}: {fault}")
+
+    def _refuse_text(self, rows: np.ndarray, fault: str) -> None:
+        """Like `refuse`, but the message begins with the cell's text."""
+        if rows.any():
+            place, text = self._first(rows)
+            raise BadCell(f'{place}: "{text}" {fault}')
 
     def _first(self, rows: np.ndarray) -> tuple[str, str]:
         position = int(rows.argmax())
@@ -236,6 +240,11 @@ def is_gap(text: str, reading: Reading, gaps: frozenset[str] = GAPS) -> bool:
 @lru_cache
 def _keys_of(texts: tuple[str, ...]) -> frozenset[str]:
     return frozenset(value_key(text.strip()) for text in texts)
+
+
+def written_cells(series: pd.Series) -> Cells:
+    """Names and ids as cells, in which no word means a gap."""
+    return Cells(series, Reading(), gaps=frozenset())
 
 
 def label_cells(labels: Any, reading: Reading) -> Cells:

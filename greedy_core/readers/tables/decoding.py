@@ -26,7 +26,9 @@ def blocks_of(path: Path, encoding: str) -> Iterator[str]:
             last_line = max(block.rfind("\n"), block.rfind("\r")) + 1
             block += text.readline(limits.LINE_BYTES)
             if len(block) - last_line >= limits.LINE_BYTES:
-                raise long_line(f"{path.name}, line {lines + count_lines(block[:last_line]) + 1:,}")
+                place = f"{path.name}, line {lines + count_lines(block[:last_line]) + 1:,}"
+                cause = f"a line is over the limit of {limits.LINE_BYTES:,} bytes"
+                raise InputError(f"{place}: {cause}. Shorten its cells.")
             lines += count_lines(block)
             unpacked += len(block)
             limits.check_unpacked(path.name, file.tell(), unpacked)
@@ -50,10 +52,6 @@ def as_utf8(path: Path, encoding: str) -> Iterator[Path]:
         with copy.open("w", encoding="utf-8", newline="") as file:
             file.writelines(blocks_of(path, encoding))
         yield copy
-
-
-def long_line(place: str) -> InputError:
-    return InputError(f"{place}: a line is over the limit of {limits.LINE_BYTES:,} bytes. Shorten its cells.")
 
 
 def wrong_encoding(place: str, encoding: str) -> InputError:

@@ -14,14 +14,13 @@ STRINGS = pd.StringDtype("pyarrow")
 
 
 def check_names(names: Sequence[str], file: str) -> None:
-    if len(names) > limits.COLUMNS:
-        raise limits.too_many_columns(file, len(names))
+    limits.check_columns(len(names), file)
     stripped = pd.Index([name.strip() for name in names])
     if not stripped.is_unique:
         raise InputError(f'{file}: two columns have the same name, "{stripped[stripped.duplicated()][0]}". Rename one.')
 
 
-def frame_of(batch: pa.RecordBatch, path: Path, first_row: int) -> pd.DataFrame:
+def frame_of_batch(batch: pa.RecordBatch, path: Path, first_row: int) -> pd.DataFrame:
     frame = batch.to_pandas(ignore_metadata=True, types_mapper={pa.string(): STRINGS, pa.large_string(): STRINGS}.get)
     exact = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}
     for name, column in zip(batch.schema.names, batch.columns, strict=True):

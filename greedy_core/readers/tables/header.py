@@ -8,7 +8,6 @@ import numpy as np
 
 from ...errors import InputError
 from .. import limits
-from ..limits import too_many_columns
 from ..raw import find, name_key, numbered
 from .quotes import Splitter
 from .spelling import DECIMAL, EITHER_WAY, GAPS, to_number
@@ -61,8 +60,7 @@ def header_among(rows: list[list[str]], separator: str, expected: Expected, file
     """Find the header in a table's opening rows, which are already cut into cells."""
     known = _known_names(expected)
     width, _ = _usual_width(rows)
-    if width > limits.COLUMNS:
-        raise too_many_columns(file, width)
+    limits.check_columns(width, file)
     first = _first_row(rows, width, known)
     top = rows[first]
     titles = [" ".join(filter(None, row)) for row in rows[:first] if any(row)]

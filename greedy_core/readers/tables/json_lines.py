@@ -55,8 +55,7 @@ def _spellings(path: Path) -> dict[str, str]:
             keys.update(dict.fromkeys(record))
             told_apart.update(key for key, uses in Counter(map(name_key, record)).items() if uses > 1)
             previous = record.keys()
-        if len(keys) > limits.COLUMNS:
-            raise limits.too_many_columns(path.name, len(keys))
+        limits.check_columns(len(keys), path.name)
     firsts: dict[str, str] = {}
     return {key: key if name_key(key) in told_apart else firsts.setdefault(name_key(key), key) for key in keys}
 

@@ -31,8 +31,7 @@ def spread_lists(frame: pd.DataFrame, lengths: dict[str, int], wanted: Callable[
                 lengths[key] = len(first)
         if key in lengths and f"{name}[0]" not in frame:
             width = frame.shape[1] - 1 + lengths[key]
-            if width > limits.COLUMNS:
-                raise limits.too_many_columns(f'{origin(frame)}, with the lists of "{name}" as columns', width)
+            limits.check_columns(width, f'{origin(frame)}, with the lists of "{name}" as columns')
             spread[name] = _elements(frame[name], lengths[key])
     if not spread:
         return frame

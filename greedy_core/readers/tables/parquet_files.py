@@ -15,7 +15,7 @@ from .. import limits
 from ..notes import Notes
 from ..opening import joined, readable
 from ..raw import chunk_rows, find
-from .frames import check_names, frame_of
+from .frames import check_names, frame_of_batch
 from .header import Expected
 
 _CHUNK_BYTES = 128 << 20
@@ -35,7 +35,7 @@ def read_parquet(path: Path, encoding: str, expected: Expected, notes: Notes) ->
         serial = _serial_index(file.schema_arrow, expected)
         row = 1
         for batch in file.iter_batches(_rows_per_chunk(file, path), columns=names, use_threads=False):
-            frame = frame_of(_with_real_dates(batch, expected, path, row), path, row)
+            frame = frame_of_batch(_with_real_dates(batch, expected, path, row), path, row)
             if serial:
                 frame.insert(0, serial["name"], serial["start"] + serial["step"] * (frame.index - 1))
             yield frame

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from ...errors import InputError
 from ..notes import Notes
 from .decoding import as_utf8, blocks_of, lines_of, wrong_encoding
-from .frames import check_names, frame_of
+from .frames import check_names, frame_of_batch
 from .header import Expected, Header, find_header
 from .text_rows import batches_below
 
@@ -87,7 +87,7 @@ def _checked(
     cells = [pc.if_else(pc.equal(column, ""), None, column) for column in columns]
     if not filled.all():
         cells = [pc.if_else(filled, column, None) for column in cells]
-    frame = frame_of(pa.record_batch(cells, names=header.names), path, first_row)
+    frame = frame_of_batch(pa.record_batch(cells, names=header.names), path, first_row)
     frame.attrs |= {"headerless": not header.found, "decimal": header.decimal}
 
     spaces_only = ~filled & _mask(batch.column(1).is_null()) & _mask(pc.match_substring_regex(columns[0], r"^\s+$"))

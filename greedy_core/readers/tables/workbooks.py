@@ -1,6 +1,5 @@
 """Reading one sheet of an Excel workbook as the text table that it would be saved as."""
 
-import datetime
 import re
 from collections.abc import Iterator
 from dataclasses import replace
@@ -42,7 +41,7 @@ def read_workbook(path: Path, encoding: str, expected: Expected, notes: Notes) -
 
 
 def _header_of(sheet: CalamineSheet, expected: Expected, path: Path) -> Header:
-    opening = [[_text(cell) for cell in row] for row in islice(sheet.iter_rows(), OPENING_LINES)]
+    opening = [[spell(cell) for cell in row] for row in islice(sheet.iter_rows(), OPENING_LINES)]
     return header_among(opening, "\t", expected, path.name)
 
 
@@ -111,14 +110,10 @@ def _rows(sheet: CalamineSheet, header: Header, path: Path, notes: Notes) -> Ite
 
 def _batches(rows: Iterator[list], sheet: CalamineSheet, header: Header) -> Iterator[pa.RecordBatch]:
     while chunk := list(islice(rows, chunk_rows(sheet.width))):
-        columns = [pa.array(map(_text, cells), pa.string()) for cells in zip(*chunk, strict=True)]
+        columns = [pa.array(map(spell, cells), pa.string()) for cells in zip(*chunk, strict=True)]
         if len(columns) == len(header.names):
             columns.append(pa.nulls(len(chunk), pa.string()))  # nothing lies beyond the table
         yield pa.record_batch(columns, names=[str(position) for position in range(len(columns))])
-
-
-def _text(cell: object) -> str:
-    return spell(pd.Timedelta(cell) if isinstance(cell, datetime.timedelta) else cell)
 
 
 def _check_size(path: Path) -> None:

@@ -86,6 +86,11 @@ def test_labels_that_reach_no_frame_are_counted(folder):
         timed(folder, table([["9.wav", 0, 1, "low"]]))
 
 
+def test_the_labels_of_a_speaker_who_is_absent_go_to_no_other(folder):
+    data = timed(folder, table([*ROWS, ["carl/2.wav", 0, 0.3, "low"]]))
+    assert labels_read(data).endswith("." * 30)
+
+
 def test_an_accent_may_be_written_apart_from_its_letter(tmp_path):
     record(tmp_path / "sounds" / "cafe\u0301.wav")
     assert labels_read(timed(tmp_path, table([["caf\u00e9.wav", *row[1:]] for row in ROWS[:2]]))) == "l" * 7 + "h" * 23
