@@ -27,7 +27,7 @@ def read_label_table(paths: Sequence[Path], reading: Reading, names: Sequence[st
     A vector or a list is one column, and is marked `is_list`.
     """
     source = Source(paths, reading, Expected(names, family="table", lists={}), keep_empty=True)
-    if source.family != "table":
+    if not source.has_columns:
         table = _from_array(np.concatenate(list(source)), source.name)
     elif _is_list(source):
         table = pd.concat([_from_lines(path, reading, names, notes) for path in source.paths], ignore_index=True)
@@ -39,6 +39,16 @@ def read_label_table(paths: Sequence[Path], reading: Reading, names: Sequence[st
     table.attrs["file"] = source.name
     notes += source.notes
     return table
+
+
+def labels_at(labels: pd.Series, positions: np.ndarray, file: str) -> pd.Series:
+    """The labels at these positions, where −1 gives none. Each keeps its row number, for messages."""
+    if labels.dtype.kind in "iu":  # beside a gap they would become floats, in which long ones collide
+        labels = labels.convert_dtypes()
+    chosen = pd.Series(labels.array.take(positions, allow_fill=True), name=labels.name)
+    chosen.index = pd.Index(np.append(labels.index, 0)[positions])
+    chosen.attrs = {"file": file, "decimal": labels.attrs.get("decimal")}
+    return chosen
 
 
 def _from_array(values: np.ndarray, name: str) -> pd.DataFrame:

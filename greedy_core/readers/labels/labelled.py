@@ -35,7 +35,7 @@ class Labelled:
             timed = TimedLabels(self.label_paths, self.source.reading, self.target, self.source.recordings)
             yield from ((raw, timed.of(raw)) for raw in self.source)
             self.notes += timed.notes
-        elif self.source.family == "audio" and are_timed(self.label_paths, self.source.reading):
+        elif self.source.can_be_read_by_frame and are_timed(self.label_paths, self.source.reading):
             raise InputError(
                 "These labels have a start and an end, but the model gives each clip one label. "
                 "Give one label a clip, or train a model on timed labels."
@@ -90,7 +90,7 @@ class Labelled:
         if own.isna().all():
             return given
         both = own_cells.present & given_cells.present
-        differ = both & (_keys(own_cells) != _keys(given_cells))
+        differ = both & (own_cells.row_keys() != given_cells.row_keys())
         self.notes.tally(f"Rows that had a label already took that of {file}", both.sum())
         self.notes.tally(f"Of those, rows whose label {file} changed", differ.sum())
         from_file = given_cells.present | (given.notna().to_numpy() & ~own_cells.present)
@@ -100,15 +100,11 @@ class Labelled:
 
     def _keep_labelled_empty_rows(self, labels: int) -> None:
         """Labels that go by position may count a table's empty rows. Skipping those would shift the rest."""
-        if self.source.family != "table" or self.source.keep_empty:
+        if not self.source.has_columns or self.source.keep_empty:
             return
         filled = sum(len(raw) for raw in self.source)
         if self.source.skipped_rows and labels == filled + self.source.skipped_rows:
             self.source.restore_empty_rows()
-
-
-def _keys(cells: Cells) -> np.ndarray:
-    return np.array(cells.keys, object)[cells.codes]
 
 
 def _spelled(cells: Cells) -> np.ndarray:
