@@ -40,7 +40,7 @@ def survey_of(paths: Sequence[Path], label_paths: Sequence[Path] | None, spec: D
     everything = np.ones(len(rows.hashes), bool)
     ids = []
     texts = []
-    if rows.source.family == "table":
+    if rows.source.has_columns:
         sample = rows.sample(everything, SAMPLE_ROWS)
         settled = {find(rows.names, name) for name in (spec.target, spec.id, *spec.placing, *spec.types)}
         unsettled = {name: Cells(sample[name], spec.reading) for name in sample if name not in settled}
@@ -50,13 +50,13 @@ def survey_of(paths: Sequence[Path], label_paths: Sequence[Path] | None, spec: D
         types = spec.types | dict.fromkeys(ids, "ignore") | dict.fromkeys(texts, "text")
         rows.spec = spec.model_copy(update={"types": types})
     preprocessor = rows.fit(everything, notes)
-    if rows.source.family == "table":
+    if rows.source.has_columns:
         assert preprocessor.coding.kind == "table"
         for raw in rows.source:
             for column, cells in preprocessor.coding.cells(raw, spec.reading):
                 column.bins(cells)  # an odd cell is better found now than by `run`
     coding = preprocessor.coding
-    shape = coding.shape if coding.kind == "array" and rows.source.family != "images" else ()
+    shape = coding.shape if coding.kind == "array" and not preprocessor.photos else ()
     survey = Survey(len(everything), preprocessor.layout, ids, texts, notes, shape)
     if not rows.has_labels(everything):
         return survey

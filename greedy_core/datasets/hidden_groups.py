@@ -33,7 +33,7 @@ _SUBJECT = re.compile(rf"({_PEOPLE})({_NUMBERED}| ?name)?|(animal|device|machine
 def hidden_group(data: Rows) -> str | None:
     """The column that groups a table's labelled rows, if any does and the spec names none."""
     spec = data.spec
-    if spec.group or data.source.family != "table" or not data.has_labels(np.ones(len(data.hashes), bool)):
+    if spec.group or not data.source.has_columns or not data.has_labels(np.ones(len(data.hashes), bool)):
         return None
     rows, labels = _some_labelled_rows(data)
     settled = {find(rows.columns, name) for name in (spec.target, spec.id, *spec.placing)}

@@ -46,7 +46,7 @@ def training_rows(
     """The rows of data.train. Audio with timed labels, or with a data.sequence, is a sequence of frames."""
     source = _open_source(paths, spec, fitted)
     source.leave_out(test_paths)
-    if source.family == "audio" and (spec.sequence or are_timed(label_paths, spec.reading)):
+    if source.can_be_read_by_frame and (spec.sequence or are_timed(label_paths, spec.reading)):
         spec = spec.for_frames(fitted.sequence.window if fitted and fitted.sequence else None)
         source.read_by_frame()
     rows = Rows(source, label_paths, spec, notes)

@@ -9,7 +9,7 @@ import safetensors.numpy
 import torch
 
 from ..datasets.dataset import Dataset
-from ..datasets.folds import Fold, deal
+from ..datasets.folds import Fold
 from ..datasets.split import draw_labels
 from ..finetune import fine_tune
 from ..finetune.base import TunerSettings
@@ -112,7 +112,7 @@ class CrossValidation:
     """The layers of `shared` saw no label, so every fold uses them. Those of `upper` are trained for each fold."""
 
     data: Dataset
-    labels: Labels
+    folds: Sequence[Fold]
     shared: Output
     upper: Sequence[LayerSettings]
     tuner: TunerSettings
@@ -122,7 +122,7 @@ class CrossValidation:
 
     def run(self, session: Session, progress: Callable[[str], None] = lambda line: None) -> OutOfFold:
         """Fit and score the folds. Each one is a checkpoint, so the work resumes where it stopped."""
-        folds = deal(self.labels, self.effort.folds, self.seed)[: self.effort.fitted_folds]
+        folds = self.folds[: self.effort.fitted_folds]
         parts = []
         for number, fold in enumerate(folds):
             stage = f"cross-validation: fold {number + 1}/{len(folds)}"
@@ -149,7 +149,7 @@ class CrossValidation:
         if self.effort.epochs and isinstance(tuner, Training):
             tuner = tuner.model_copy(update={"epochs": self.effort.epochs})
         rows = fold.tuning_rows
-        rows = rows[(rows % self.effort.unlabelled_stride == 0) | ~self.labels.values[rows].isnan()]
+        rows = rows[(rows % self.effort.unlabelled_stride == 0) | ~fold.labels.values[rows].isnan()]
         return fine_tune(
             tuner, stack, self.data.subset(rows), visible.subset(rows), seed=self.seed, session=session
         ).predict

@@ -56,14 +56,15 @@ class Probe:
     """Fits heads to one stack's codes: by the task's own loss if they are narrow, and otherwise by least squares."""
 
     def __init__(self, sample: Tensor, layout: Layout, task: Task, device: torch.device) -> None:
-        """`sample` holds some codes. A convolutional layer's units are whitened, alike at every position."""
+        """`sample` holds some codes. A wide convolutional layer's units are whitened, alike at every position."""
         self.task = task
         self.device = device
         self.is_wide = layout.width > WIDE
         self.penalties = WIDE_PENALTIES if self.is_wide else NARROW_PENALTIES
+        self.most_rounds = 8 if self.is_wide else 3  # of self-training, after which a head has settled
         self.mean = sample.mean(dim=0)
         centred = sample - self.mean
-        by_unit = centred.reshape(-1, layout.grid[2]) if layout.grid else None
+        by_unit = centred.reshape(-1, layout.grid[2]) if layout.grid and self.is_wide else None
         self.whitening = None if by_unit is None else Whitening.fit(by_unit, WHITENING_FLOOR)
         self.scale = _scale(self._whitened(centred), layout)
 

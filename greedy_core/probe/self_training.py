@@ -4,11 +4,9 @@ Each round smooths the guesses over a graph of nearest neighbours, sharpens them
 head to them again. Guesses add nothing to a linear fit of a number, so only classes get them.
 """
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from itertools import product
+from functools import cached_property, partial
 
 import torch
 from torch import Tensor
@@ -20,14 +18,13 @@ from .graph import Graph
 from .guesses import class_shares, evened, sharpened
 from .linear import Head, Probe
 
-E = lambda k, d: float(os.environ.get(k, d))
-SHARPNESSES = (0.6, 0.8, 1, 1.3, 1.7, 2.2, 3.2)  # factors on the logits
+SHARPNESSES = (0.4, 0.55, 0.75, 1, 1.4, 2)  # factors on the logits
 SMOOTHINGS = (0, 0.4, 0.7)  # the share of a row's guess that comes from its neighbours
 SMOOTHING_STEPS = 6
 GRAPH_COST = 5e11  # multiplications; the graph takes the square of the rows
-GUESS_WEIGHT = E("GW", 0.1)  # of a confident guess, beside a label
-TRUSTED_FROM = E("TF", 600)  # labels; guesses from fewer are more often wrong, and weigh less
-ROUNDS = range(2, int(E("MR", 8)) + 1)
+GUESS_WEIGHT = 0.1  # of a confident guess, beside a label
+TRUSTED_FROM = 600  # labels; guesses from fewer are more often wrong, and weigh less
+FEWEST_ROUNDS = 2
 ROUND_CELLS = 300_000_000  # of the codes, over all rounds
 
 
@@ -52,83 +49,73 @@ class SelfTraining:
 
     def fit(self, folds: Sequence[Fold]) -> Head:
         """The head of all the labels, with the settings that do best on the folds."""
-        choice = self.choose(folds)
-        return self.taught(self.from_labels(self.labels, choice), self.labels, choice, self.round_count)
+        choice = self._choose(folds)
+        return self._taught(self.labels, choice, self._rounds).times(choice.sharpness)
 
     def trial_and_final(self, fold: Fold | None) -> tuple[Head, Head]:
         """A head that never saw the fold's labels, and one that did. The second takes one more round, not all anew."""
         if fold is None:
             head = self.fit([])
             return head, head
-        choice = self.choose([fold])
-        trial = self.taught(self.from_labels(fold.visible, choice), fold.visible, choice, self.round_count - 1)
-        final = self.taught(trial, self.labels, choice, 1) if self.others else self.from_labels(self.labels, choice)
-        return trial, final
+        choice = self._choose([fold])
+        trial = self._taught(fold.visible, choice, self._rounds - 1)
+        final = self._taught(self.labels, choice, 1, start=trial if self.others else None)
+        return trial.times(choice.sharpness), final.times(choice.sharpness)
 
-    def choose(self, folds: Sequence[Fold]) -> Choice:
+    def _choose(self, folds: Sequence[Fold]) -> Choice:
         penalties = self.probe.penalties
         if not folds:
             return Choice(penalties[len(penalties) // 2])
         heads = {fold: dict(zip(penalties, self._heads(fold.visible, penalties), strict=True)) for fold in folds}
 
-        def error(penalty: float, sharpness: float) -> float:
-            def predict(fold: Fold) -> Tensor:
-                return self.labels.task.prediction(sharpness * logits[fold, penalty])
+        def held_logits(penalty: float, fold: Fold) -> Tensor:
+            return self.copies.outputs(heads[fold][penalty].encode, fold.held)
 
-            outputs, truth = cross_val_predict(folds, predict)
-            return truth.squared_error(outputs, self.class_weights)
+        errors = {}
+        task = self.labels.task
+        for penalty in penalties:
+            logits, truth = cross_val_predict(folds, partial(held_logits, penalty))
+            for sharpness in SHARPNESSES if task.classes else [1]:
+                errors[penalty, sharpness] = truth.squared_error(
+                    task.prediction(sharpness * logits), self.class_weights
+                )
+        penalty, sharpness = min(errors, key=errors.__getitem__)
 
-        logits = {
-            (fold, penalty): self.copies.outputs(heads[fold][penalty].encode, fold.held)
-            for fold, penalty in product(folds, penalties)
-        }
-        sharpnesses = SHARPNESSES if self.labels.task.classes and (self.probe.is_wide or E("SH", 1)) else [1]
-        penalty, sharpness = min(product(penalties, sharpnesses), key=lambda tried: error(*tried))
+        def held_guesses(smoothing: float, fold: Fold) -> Tensor:
+            logits = self._logits(heads[fold][penalty])
+            return self._guesses(logits, fold.visible, smoothing, class_shares(self.labels.targets, logits))[fold.held]
 
-        def smoothed_error(smoothing: float) -> float:
-            def predict(fold: Fold) -> Tensor:
-                logits = self._logits(heads[fold][penalty].times(sharpness))
-                return self._guesses(logits, fold.visible, smoothing, self._shares(logits))[fold.held]
+        def error(smoothing: float) -> float:
+            guesses, truth = cross_val_predict(folds, partial(held_guesses, smoothing))
+            return truth.squared_error(guesses)
 
-            outputs, truth = cross_val_predict(folds, predict)
-            return truth.squared_error(outputs)
+        return Choice(penalty, sharpness, min(SMOOTHINGS, key=error) if self._graph else 0)
 
-        return Choice(penalty, sharpness, min(SMOOTHINGS, key=smoothed_error) if self._graph else 0)
-
-    def from_labels(self, labels: Labels, choice: Choice) -> Head:
-        """The head of these labels alone."""
-        (head,) = self._heads(labels, [choice.penalty])
-        return head.times(choice.sharpness)
-
-    def taught(self, head: Head, labels: Labels, choice: Choice, rounds: int) -> Head:
-        """Fit the head again and again, to these labels and to its own guesses at the other rows."""
-        if not (self.others and rounds):
+    def _taught(self, labels: Labels, choice: Choice, rounds: int, start: Head | None = None) -> Head:
+        """Fit a head to these labels, and then again and again to its own guesses at the other rows too."""
+        head = start or self._heads(labels, [choice.penalty])[0]
+        if self.others is None:
             return head
         codes = self.copies.followed_by(self.others)
         targets, weights = self._targets_and_weights(labels)
-        guess_weight = GUESS_WEIGHT * min(1, len(self.labels.values) / TRUSTED_FROM) ** 0.5
-        logits = self._logits(head)
-        first_lead = _lead(logits)
-        shares = self._shares(logits)
+        guess_weight = GUESS_WEIGHT * min(1, len(labels.values) / TRUSTED_FROM) ** 0.5
+        logits = first_logits = self._logits(head)
+        shares = class_shares(self.labels.targets, logits)
         for _ in range(rounds):
             guesses = self._guesses(logits, labels, choice.smoothing, shares)[len(labels.values) :]
             all_targets = torch.cat([targets, guesses])
-            all_weights = torch.cat([weights * E("LW", 1), guess_weight * guesses.amax(dim=1)])
+            all_weights = torch.cat([weights, guess_weight * guesses.amax(dim=1)])
             (head,) = self.probe.fit(codes, all_targets, all_weights, [choice.penalty], start=head)
             logits = self._logits(head)
-            # Agreeing with itself is no reason for the head to be any surer.
-            factor = first_lead / _lead(logits) if E("LEAD", 1) else choice.sharpness
-            head = head.times(factor)
-            logits = logits * factor
-        return head
+        return head.times(_lead(first_logits) / _lead(logits))  # agreeing with itself is no reason to be any surer
 
     @property
-    def round_count(self) -> int:
+    def _rounds(self) -> int:
         if self.rounds is not None:
             return self.rounds
         rows = self.copies.rows + (self.others.rows if self.others else 0)
         affordable = ROUND_CELLS // (rows * self.copies.layout.width)
-        return max(ROUNDS[0], min(ROUNDS[-1], affordable))
+        return max(FEWEST_ROUNDS, min(self.probe.most_rounds, affordable))
 
     def _heads(self, labels: Labels, penalties: Sequence[float]) -> list[Head]:
         return self.probe.fit(self.copies, *self._targets_and_weights(labels), penalties)
@@ -147,15 +134,12 @@ class SelfTraining:
 
     @cached_property
     def _graph(self) -> Graph | None:
-        if self.others is None or self._rows.rows**2 * self._rows.layout.width > GRAPH_COST:
+        if self.others is None or self.rounds == 0 or self._rows.rows**2 * self._rows.layout.width > GRAPH_COST:
             return None
         return Graph.of(self._rows.outputs(self.probe.standardised), self.neighbours)
 
     def _logits(self, head: Head) -> Tensor:
         return self._rows.outputs(head.encode)
-
-    def _shares(self, logits: Tensor) -> Tensor:
-        return class_shares(self.labels.targets, logits)
 
     def _guesses(self, logits: Tensor, labels: Labels, smoothing: float, shares: Tensor) -> Tensor:
         """A distribution over the classes for each of `_rows`. Labels spread to their neighbours."""

@@ -33,7 +33,7 @@ class Classification(Task):
     metric: ClassVar[str] = "error"
     metric_title: ClassVar[str] = "error"
     is_share: ClassVar[bool] = True
-    sharpness: ClassVar[float] = 5
+    sharpness: ClassVar[float] = 8
 
     @classmethod
     def suits(cls, cells: Cells) -> bool:

@@ -16,10 +16,10 @@ from ...disturbances.warps import Warps
 from ...probe.graph import Graph
 from ...probe.kernel_ridge import KernelRidge
 from ...randomness import Random
+from ...task.classification import Classification
 from ...task.labels import Labels
 
 PENALTY = 0.01
-SHARPNESS = 8  # turns a fit to zeros and ones into logits
 NEIGHBOURS = 7
 FOLDS = 10
 HOPS = 40
@@ -57,7 +57,7 @@ class Fallback:
 
     def guess(self, features: Tensor) -> Tensor:
         nearness = (-torch.cdist(_rooted(features.float()), self.rows) / self.reach).exp()
-        return (SHARPNESS * (nearness @ self.weight + self.prior)).softmax(dim=1)
+        return (Classification.sharpness * (nearness @ self.weight + self.prior)).softmax(dim=1)
 
 
 def neighbours_error(features: Tensor, labels: Labels, unlabelled: Tensor) -> float:

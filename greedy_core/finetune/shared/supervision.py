@@ -24,6 +24,7 @@ from ...training.step import Step
 REFIT_BELOW = 10_000  # labels; with more, the validation rows add too little to pay for a second fit
 HEAD_ROWS = 1500  # that the first head is fitted to
 RIDGE = 0.02  # for each of them
+MOST_SHARPNESS = 5  # a first head that was surer would leave the layers little to learn
 
 ClassWeights = Literal["rare", "balanced", "none"]
 
@@ -49,7 +50,8 @@ class Noise:
 
 def fitted_head(features: Tensor, labels: Labels) -> Dense:
     """Fit a head by ridge regression. It is useful from the start, so the layers get useful gradients."""
-    weight = labels.task.sharpness * linear_ridge(features, labels.targets, RIDGE * len(features)).T
+    sharpness = min(labels.task.sharpness, MOST_SHARPNESS)
+    weight = sharpness * linear_ridge(features, labels.targets, RIDGE * len(features)).T
     prior = labels.task.units.logits_of(labels.targets.mean(dim=0))
     return Dense({"weight": weight, "bias": prior - weight @ features.mean(dim=0)})
 

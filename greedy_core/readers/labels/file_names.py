@@ -97,7 +97,12 @@ def _spellings(name: str) -> list[tuple[int, str]]:
     """Ever looser forms of a file's name. A spreadsheet takes the zeros off one that is a number."""
     path = PurePosixPath(_plain(name))
     stem = path.stem if path.suffix in _SUFFIXES else path.name
-    forms = [unicodedata.normalize("NFC", name), path.name, stem, stem.lstrip("0") if stem.isdecimal() else stem]
+    forms = [
+        unicodedata.normalize("NFC", name),
+        path.name,
+        stem,
+        (stem.lstrip("0") or "0") if stem.isdecimal() else stem,
+    ]
     return list(enumerate(forms))
 
 

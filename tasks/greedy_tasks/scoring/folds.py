@@ -114,7 +114,7 @@ def _fit_folds(store: Store, job: Job, session: Session) -> bytes:
     inputs = StoredRows(job.data, job.seed, job.below[:1] if shared.embedding else ())
     validation = core.CrossValidation(
         data=open_rows(store, inputs),
-        labels=prepared.labels,
+        folds=deal(prepared.labels, folding.effort.folds, job.seed),
         shared=Output(shared.tunable, partial(open_rows, store, job.rows)),
         upper=folding.upper,
         tuner=folding.finetune,
