@@ -1,7 +1,7 @@
 """Self-training: a linear head learns from the labels, and then from its own guesses (pseudo-labels) at other rows.
 
-Each round smooths the guesses over a graph of nearest neighbours, sharpens them, evens out the classes, and fits the
-head to them again. Guesses add nothing to a linear fit of a number, so only classes get them.
+Each round smooths the guesses over a graph of nearest neighbours if the codes are narrow, sharpens them, evens out the
+classes, and fits the head to them again. Guesses add nothing to a linear fit of a number, so only classes get them.
 """
 
 from collections.abc import Sequence
@@ -21,7 +21,7 @@ from .linear import Head, Probe
 SHARPNESSES = (0.4, 0.55, 0.75, 1, 1.4, 2)  # factors on the logits
 SMOOTHINGS = (0, 0.4, 0.7)  # the share of a row's guess that comes from its neighbours
 SMOOTHING_STEPS = 6
-GRAPH_COST = 5e11  # multiplications; the graph takes the square of the rows
+MOST_GRAPH_ROWS = 30_000  # the graph costs their square
 GUESS_WEIGHT = 0.1  # of a confident guess, beside a label
 TRUSTED_FROM = 600  # labels; guesses from fewer are more often wrong, and weigh less
 FEWEST_ROUNDS = 2
@@ -134,7 +134,10 @@ class SelfTraining:
 
     @cached_property
     def _graph(self) -> Graph | None:
-        if self.others is None or self.rounds == 0 or self._rows.rows**2 * self._rows.layout.width > GRAPH_COST:
+        """Among wide codes, smoothing looks good on held-out labels, and then leads the head astray."""
+        if self.others is None or self.rounds == 0 or self.probe.is_wide:
+            return None
+        if self._rows.rows > MOST_GRAPH_ROWS:
             return None
         return Graph.of(self._rows.outputs(self.probe.standardised), self.neighbours)
 
