@@ -1,14 +1,16 @@
 """The names by which Prefect knows our deployments and tasks."""
 
+import re
 from dataclasses import dataclass
 from importlib import import_module
+from importlib.util import find_spec
 from typing import Any
 
 from prefect import Task
 
 from greedy_core.errors import InputError
 
-_TASKS_PACKAGE = "greedy_tasks"
+_TASK_MODULE = re.compile(r"greedy_tasks(\.\w+)+")
 
 
 @dataclass(frozen=True)
@@ -48,10 +50,16 @@ class TaskName:
 
     def load(self) -> Task[..., Any]:
         """The task itself. The name comes from a run's parameters, so it may lead to no code but our tasks."""
-        package, _, module = self.module.partition(".")
         found = None
-        if package == _TASKS_PACKAGE and module.isidentifier():
+        if _TASK_MODULE.fullmatch(self.module) and _exists(self.module):
             found = getattr(import_module(self.module), self.function, None)
         if not isinstance(found, Task):
             raise InputError(f"{self} is not one of Greedy's tasks.\nRun the same release on every worker.")
         return found
+
+
+def _exists(module: str) -> bool:
+    try:
+        return find_spec(module) is not None
+    except ModuleNotFoundError:  # a package above it is missing
+        return False

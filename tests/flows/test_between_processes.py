@@ -12,13 +12,21 @@ from greedy_infra.services import open_services
 from greedy_tasks.training.train import train_layer
 
 
-def test_a_task_keeps_the_name_that_queued_runs_know_it_by():
+def test_a_task_is_found_by_its_name():
     assert str(TaskName.of(train_layer)) == "greedy_tasks.training.train:train_layer"
     assert TaskName.parse("greedy_tasks.training.train:train_layer").load() is train_layer
 
 
 @pytest.mark.parametrize(
-    "written", ["json:dumps", "greedy_tasks.training.train:fit_layer", "greedy_tasks.training.train", ""]
+    "written",
+    [
+        "json:dumps",
+        "greedy_tasks.training.train:fit_layer",
+        "greedy_tasks.training.train",
+        "greedy_tasks.train:train_layer",
+        "greedy_tasks.no.such:task",
+        "",
+    ],
 )
 def test_a_name_that_is_no_task_of_ours_is_refused(written):
     with pytest.raises(InputError, match="not one of Greedy's tasks"):
