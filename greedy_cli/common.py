@@ -21,13 +21,6 @@ ModelName = Annotated[
 ]
 
 
-def prepare_for_flow() -> None:
-    """Call this first in a command that runs a flow, so that MLflow is imported on another core meanwhile."""
-    from greedy_infra.services import open_services
-
-    open_services().tracker.step_aside()
-
-
 def emit(result: Mapping[str, Any], as_json: bool, show: Callable[[Any], None]) -> None:
     """Print a command's result: as JSON, or through `show` for people."""
     if as_json:

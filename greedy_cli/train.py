@@ -10,7 +10,7 @@ from rich.filesize import decimal
 import greedy
 from greedy_core.errors import InputError
 
-from .common import Json, ModelName, Overrides, SpecFile, emit, prepare_for_flow, print_drift, print_fields, print_table
+from .common import Json, ModelName, Overrides, SpecFile, emit, print_drift, print_fields, print_table
 
 if TYPE_CHECKING:
     from greedy.results import Plan, RunResult, Step, SweepResult
@@ -55,14 +55,12 @@ def plan(spec: SpecFile, overrides: Overrides = None, as_json: Json = False) -> 
 @app.command()
 def run(spec: SpecFile, overrides: Overrides = None, as_json: Json = False) -> None:
     """Pretrain the layers, fine-tune, and register the model."""
-    prepare_for_flow()
     emit(greedy.run(spec, overrides or ()), as_json, show_run)
 
 
 @app.command()
 def finetune(model: ModelName, spec: SpecFile, overrides: Overrides = None, as_json: Json = False) -> None:
     """Fine-tune a registered stack on the spec's labels, as a new version."""
-    prepare_for_flow()
     emit(greedy.finetune(model, spec, overrides or ()), as_json, show_run)
 
 
@@ -80,7 +78,6 @@ def sample(
     as_json: Json = False,
 ) -> None:
     """Draw samples from a DBN or a DBM."""
-    prepare_for_flow()
     result = greedy.sample(model, n, output, label=label, given=given, seed=seed, steps=steps)
     emit(result, as_json, lambda _: print(f"Wrote {n:,} samples from {result['model']} to {output}"))
 
@@ -96,7 +93,6 @@ def sweep(
     as_json: Json = False,
 ) -> None:
     """Train every combination, each shared layer once, and rank them on validation rows."""
-    prepare_for_flow()
     emit(greedy.sweep(spec, _parse_grid([*grid, *context.args]), overrides or ()), as_json, _show_sweep)
 
 

@@ -22,7 +22,16 @@ from typing import Any, NoReturn
 
 SOCKET_SETTING = "GREEDY_FORKS"  # a path in a folder that only the worker's user may enter
 ENGINE = "prefect.engine"
-_PRELOADED = ("greedy_flows.served", "greedy_infra.s3", "prefect.flow_engine", "sklearn.ensemble")
+_PRELOADED = (
+    "greedy_flows.served",
+    "greedy_infra.s3",
+    "matplotlib.backends.backend_agg",
+    "matplotlib.figure",
+    "mlflow.pyfunc",
+    "prefect.flow_engine",
+    "sklearn.ensemble",
+    "sklearn.manifold",
+)
 # Any other setting, such as OMP_NUM_THREADS, may have been read at import, so a run that changes one is not forked.
 _READ_BY_EACH_RUN = ("PREFECT_", "GREEDY_", "AWS_")
 _SHELLS_OWN = ("_", "SHLVL")
@@ -89,15 +98,11 @@ def serve(address: Path) -> None:
 
 def _preload() -> None:
     from greedy_infra.settings import load_settings
-    from greedy_tasks.training.preload import warm_up
 
     load_settings()  # MLflow reads some of our defaults as it is imported
-    gc.disable()
     for name in _PRELOADED:
         import_module(name)
-    warm_up()
     gc.freeze()  # or each fork's collections would touch, and so copy, all of this
-    gc.enable()
 
 
 def _read_at_import(environment: dict[str, str]) -> dict[str, str]:

@@ -12,10 +12,6 @@ from greedy_infra.prefect_server import local_server
 from greedy_infra.presence import using
 from greedy_infra.retry import ServiceError
 from greedy_infra.services import Services
-from greedy_tasks.training.preload import warm_up
-
-# Each of a run's clients would load the system's certificates, for a server of our own release that speaks no TLS.
-_NEEDLESS_ON_LOOPBACK = {"api.tls_insecure_skip_verify": True, "client.server_version_check_enabled": False}
 
 
 @contextmanager
@@ -23,22 +19,19 @@ def prefect_api(services: Services) -> Iterator[None]:
     """Call flows inside this: against PREFECT_API_URL, or else the home's own server."""
     settings = services.settings
     server = None if settings.prefect_api_url else local_server(settings)
-    # Opening MLflow and these imports take seconds too, so they go while the server starts.
-    with services.tracker.opening_meanwhile():
-        from prefect import get_client
-        from prefect.exceptions import Abort
-        from prefect.settings import temporary_settings
+    services.tracker.open()
+    # Imported only now, since Prefect reads the environment then, and opening the services exports `.env`.
+    from prefect import get_client
+    from prefect.exceptions import Abort
+    from prefect.settings import temporary_settings
 
-        from .server import CLIENT_RETRIES
-
-        if server and server.process:
-            warm_up()
+    from .server import CLIENT_RETRIES
 
     address: dict[Any, object] = {"api.url": settings.prefect_api_url}
     if server:
         _keep_loopback_from_proxies()
         server.wait()
-        address = {"api.url": server.url, "api.auth_string": server.password, **_NEEDLESS_ON_LOOPBACK}
+        address = {"api.url": server.url, "api.auth_string": server.password}
     with temporary_settings(address):
         try:
             with get_client(sync_client=True) as client:

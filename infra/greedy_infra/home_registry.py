@@ -7,7 +7,7 @@ import shutil
 from pathlib import Path
 
 from .home import local_path
-from .registry import IDENTITY, Registry, Version, created_at
+from .registry import Registry, Version, created_at
 
 
 class HomeRegistry(Registry):
@@ -34,9 +34,6 @@ class HomeRegistry(Registry):
 
     def aliases(self, name: str) -> dict[str, int]:
         return dict(self.tracker.home.query("SELECT alias, version FROM registered_model_aliases WHERE name = ?", name))
-
-    def find(self, name: str, identity: str) -> Version | None:
-        return next((version for version in self.versions(name) if version.tags.get(IDENTITY) == identity), None)
 
     def download(self, version: Version, artifact: str, folder: Path) -> Path | None:
         places = self.tracker.home.query(

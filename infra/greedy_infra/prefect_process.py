@@ -1,13 +1,11 @@
 """The process that `prefect_server` starts: it serves a home's database until it is idle, or the home is gone."""
 
 import fcntl
-import gc
 import os
 import socket
 import sys
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TextIO
 
@@ -71,21 +69,18 @@ class _Lifetime:
 
 def _serve(listener: int, lifetime: _Lifetime) -> None:
     threading.Thread(target=lifetime.watch, daemon=True).start()
-    gc.disable()  # what starting up makes is kept, so collecting would only walk it again and again
     folder = Path(os.environ["PREFECT_HOME"])
     os.chdir(folder)  # the command's own folder may be removed, or unmounted, while this runs
     database = folder / DATABASE
-    with ThreadPoolExecutor(1) as meanwhile:
-        migration = meanwhile.submit(make_current, PREFECT, database)  # on another core, while this makes the app
-        import uvicorn
-        from prefect.server.api.server import create_app
-
-        app = create_app(ephemeral=True)
-        migration.result()
+    make_current(PREFECT, database)
     lifetime.depend_on(database)
-    gc.freeze()
-    gc.enable()
-    uvicorn.Server(uvicorn.Config(app, log_level="error")).run([socket.socket(fileno=listener)])
+
+    # Imported only now, since every command imports this file.
+    import uvicorn
+    from prefect.server.api.server import create_app
+
+    config = uvicorn.Config(create_app(ephemeral=True), log_level="error")
+    uvicorn.Server(config).run([socket.socket(fileno=listener)])
 
 
 if __name__ == "__main__":

@@ -75,8 +75,7 @@ class LocalServer:
         """Wait until it answers."""
         try:
             with explaining_disk_faults(self.folder):
-                # It speaks no TLS, so loading certificates would only take time.
-                httpx.get(f"{self.url}/health", timeout=300, trust_env=False, verify=False).raise_for_status()
+                httpx.get(f"{self.url}/health", timeout=300, trust_env=False).raise_for_status()
         except httpx.HTTPError:
             ready_database(self.folder)  # if that is what stopped it, this says why
             raise ServiceError(f"The local Prefect server didn't start.\nIts log is {self.log}.") from None

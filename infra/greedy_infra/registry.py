@@ -12,7 +12,7 @@ from typing import Any
 from greedy_core.errors import InputError
 
 from .store import Store, digest_of
-from .tracking import Run, Tracker, artifacts_of
+from .tracking import Run, Tracker
 
 CHAMPION, CHALLENGER = "champion", "challenger"
 IDENTITY = "greedy.identity"  # versions of one name never share this tag's value
@@ -85,14 +85,13 @@ class Registry:
 
     def add(self, name: str, identity: str, run: Run, tags: Mapping[str, str]) -> Version:
         """Register the run's `model` artifact."""
-        self.tracker.ask(lambda client: client.create_registered_model(name).name, unless=("RESOURCE_ALREADY_EXISTS",))
-        run_id = run.id
-        source = self.tracker.call(lambda client: client.get_run(run_id).info.artifact_uri) + "/model"
+        self.tracker.ask(lambda client: client.create_registered_model(name), unless=("RESOURCE_ALREADY_EXISTS",))
+        source = self.tracker.call(lambda client: client.get_run(run.id).info.artifact_uri) + "/model"
         # Each try looks first: the one before may have gone through, and lost its answer.
         return self.tracker.call(
             lambda client: (
                 _find(client, name, identity)
-                or _version(client.create_model_version(name, source, run_id, {**tags, IDENTITY: identity}))
+                or _version(client.create_model_version(name, source, run.id, {**tags, IDENTITY: identity}))
             )
         )
 
@@ -137,13 +136,17 @@ class Registry:
 
     def download(self, version: Version, artifact: str, folder: Path) -> Path | None:
         """A file or folder among the artifacts of the run that registered this version, if it is there."""
-        parent = artifact.rpartition("/")[0] or None
 
         def fetch(client: Any) -> Path | None:
-            artifacts = artifacts_of(client, version.run_id)
-            if artifact not in (item.path for item in artifacts.list_artifacts(parent)):
+            from mlflow.artifacts import download_artifacts, list_artifacts
+
+            # By address, since the client remembers a run's place by its id, which a copied home shares.
+            address = f"{client.get_run(version.run_id).info.artifact_uri}/{artifact}"
+            parent, _, name = address.rpartition("/")
+            listed = list_artifacts(parent, tracking_uri=client.tracking_uri)
+            if name not in (Path(item.path).name for item in listed):
                 return None
-            return Path(artifacts.download_artifacts(artifact, str(folder)))
+            return Path(download_artifacts(address, dst_path=str(folder), tracking_uri=client.tracking_uri))
 
         return self.tracker.call(fetch)
 

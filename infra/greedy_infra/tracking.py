@@ -6,15 +6,12 @@ import math
 import posixpath
 import queue
 import re
-import sys
 import threading
 import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
-from functools import partial
-from importlib import import_module
 from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -22,7 +19,6 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from filelock import FileLock
 
-from .aside import Aside
 from .databases import MLFLOW, make_current
 from .disk import can_write, explaining_disk_faults
 from .home import HomeDatabase, sqlite_file
@@ -32,12 +28,11 @@ from .settings import Settings
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
-    from mlflow.store.artifact.artifact_repo import ArtifactRepository
+    from mlflow.entities import Experiment, Metric
 
     from greedy_core.training.session import Epoch
 
 T = TypeVar("T")
-Point = tuple[str, float, int]  # a metric's name, its value and the step
 log = logging.getLogger("greedy")
 
 _LONGEST_NAME = 250  # MLflow's limit
@@ -52,26 +47,9 @@ class Tracker:
         self._warned_of: set[str] = set()
         self._client: MlflowClient | None = None
         self._connecting = threading.Lock()
-        self._aside: Aside[Tracker] | None = None
 
-    def step_aside(self) -> None:
-        """Have a second process import MLflow while this one imports torch, and make all the calls from there.
-
-        Call this as a command starts. It writes nothing to the home yet.
-        """
-        if not self.embedded or "mlflow" in sys.modules or threading.active_count() > 1:
-            return
-        with suppress(OSError):  # a sandbox may lack semaphores, and only time is lost
-            aside = Aside(self)
-            aside.submit(_import_mlflow)
-            self._aside = aside
-
-    @contextmanager
-    def opening_meanwhile(self) -> Iterator[None]:
-        """Have MLflow open by the end of the block. A second process, if there is one, opens it during the block."""
-        if self._aside:
-            self._aside.submit(lambda tracker: bool(tracker.client))
-        yield
+    def open(self) -> None:
+        """Open MLflow now, so that a fault in it is met before any work starts."""
         self.call(bool)
 
     @property
@@ -125,10 +103,7 @@ class Tracker:
             self.home.check_writable()
 
     def call(self, request: Callable[["MlflowClient"], T], *, patient: bool = True) -> T:
-        """Make a request that is safe to repeat. It and its answer must pickle, as a second process may make it."""
-        if self._aside:
-            with suppress(Exception):  # an error loses its causes between processes, so it is met again here
-                return self._aside.submit(lambda tracker: tracker.call(request)).result()
+        """Make a request that is safe to repeat."""
         client = self.client
         try:
             with self.home.explaining_faults() if self.embedded else nullcontext():
@@ -187,20 +162,19 @@ class Tracker:
         self.call(lambda client: client.set_terminated(run_id))
 
     def _experiment(self, name: str) -> str:
-        def find(client: "MlflowClient") -> tuple[str, str] | None:
+        def find(client: "MlflowClient") -> "Experiment | None":
             found = client.get_experiment_by_name(name)
             if found and found.lifecycle_stage == "deleted":
                 client.restore_experiment(found.experiment_id)
-            return (found.experiment_id, found.artifact_location) if found else None
+            return found
 
         found = self.call(find)
         if found is None:
             place = self._place_for(name)
             self.ask(lambda client: client.create_experiment(name, place), unless=("RESOURCE_ALREADY_EXISTS",))
             return self._experiment(name)
-        experiment_id, location = found
-        self._warn_if_unshared(name, location)
-        return experiment_id
+        self._warn_if_unshared(name, found.artifact_location)
+        return found.experiment_id
 
     def _place_for(self, experiment: str) -> str | None:
         """Where a new experiment keeps its files. A server decides for itself, but a database holds no files."""
@@ -244,10 +218,12 @@ class Run:
         tags: Mapping[str, Any] | None = None,
         metrics: Mapping[str, float] | None = None,
     ) -> None:
-        named = {_escaped(name): str(value) for name, value in (params or {}).items()}
-        tagged = {name: str(value) for name, value in (tags or {}).items()}
-        points = [(name, value, 0) for name, value in (metrics or {}).items()]
-        self.tracker.call(partial(_log, self.id, params=named, tags=tagged, points=points))
+        from mlflow.entities import Param, RunTag
+
+        named = [Param(_escaped(name), str(value)) for name, value in (params or {}).items()]
+        tagged = [RunTag(name, str(value)) for name, value in (tags or {}).items()]
+        points = _points(metrics or {}, step=0)
+        self.tracker.call(lambda client: client.log_batch(self.id, points, named, tagged))
 
     def curves(self, history: Iterable["Epoch"]) -> None:
         """Log those epochs that the run doesn't have yet."""
@@ -260,21 +236,20 @@ class Run:
     def _curve(self, stage: str, epochs: list["Epoch"]) -> None:
         # A run's main stage needs no prefix, but a further one, such as "refit", does.
         prefix = "" if re.fullmatch(r"layer \d+|fine-tune", stage) else re.sub(r"\W+", "_", stage) + "/"
-        steps = self.tracker.call(partial(_logged_steps, self.id, f"{prefix}seconds"))
+        logged = self.tracker.call(lambda client: client.get_metric_history(self.id, f"{prefix}seconds"))
+        steps = {point.step for point in logged}
         points = (
-            (prefix + name, value, epoch.epoch)
+            point
             for epoch in epochs
             if epoch.epoch not in steps
-            for name, value in {**epoch.metrics, "seconds": epoch.seconds}.items()
+            for point in _points({**epoch.metrics, "seconds": epoch.seconds}, epoch.epoch, prefix)
         )
         while batch := list(islice(points, 1000)):  # MLflow's limit
-            self.tracker.call(partial(_log, self.id, params={}, tags={}, points=batch))
+            self.tracker.call(lambda client: client.log_batch(self.id, batch))
 
     def attach(self, folder: Path) -> None:
         """Log all that is in the folder as artifacts."""
-        run_id = self.id
-        place = str(folder.absolute())
-        self.tracker.call(lambda client: client.log_artifacts(run_id, place))
+        self.tracker.call(lambda client: client.log_artifacts(self.id, str(folder)))
 
     def attach_files(self, files: Mapping[str, bytes]) -> None:
         with TemporaryDirectory() as folder:
@@ -308,6 +283,13 @@ def live_curves(run: Run | None, every: float = 10) -> Iterator[Callable[["Epoch
             sender.join(5)
 
 
+def _points(metrics: Mapping[str, float], step: int, prefix: str = "") -> list["Metric"]:
+    from mlflow.entities import Metric
+
+    now = int(time.time() * 1000)
+    return [Metric(prefix + name, value, now, step) for name, value in metrics.items() if math.isfinite(value)]
+
+
 def _escaped(name: str) -> str:
     """A parameter's name as MLflow accepts it. A character that it refuses becomes its code: `$` is `_x24_`."""
     # MLflow also reads a name as a path, which must be plain and stay inside its folder.
@@ -318,35 +300,6 @@ def _escaped(name: str) -> str:
         return escaped
     digest = hashlib.sha256(name.encode()).hexdigest()[:8]
     return escaped[: _LONGEST_NAME - len(digest)] + digest
-
-
-def _import_mlflow(_: Tracker) -> None:
-    import_module("mlflow")
-
-
-def artifacts_of(client: "MlflowClient", run_id: str) -> "ArtifactRepository":
-    """A run's files. MLflow's client remembers their place by the run's id, which a copied home shares."""
-    from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
-
-    return get_artifact_repository(client.get_run(run_id).info.artifact_uri, tracking_uri=client.tracking_uri)
-
-
-def _log(
-    run_id: str, client: "MlflowClient", *, params: dict[str, str], tags: dict[str, str], points: list[Point]
-) -> None:
-    from mlflow.entities import Metric, Param, RunTag
-
-    now = int(time.time() * 1000)
-    client.log_batch(
-        run_id,
-        metrics=[Metric(name, value, now, step) for name, value, step in points if math.isfinite(value)],
-        params=[Param(name, value) for name, value in params.items()],
-        tags=[RunTag(name, value) for name, value in tags.items()],
-    )
-
-
-def _logged_steps(run_id: str, metric: str, client: "MlflowClient") -> set[int]:
-    return {point.step for point in client.get_metric_history(run_id, metric)}
 
 
 def _is_passing(status: int) -> bool:

@@ -18,15 +18,14 @@ def set_password(url: str) -> None:
 
 
 def migrate(url: str) -> None:
-    """The database's comment names the release that last ran, so that most starts needn't import MLflow for this."""
+    """Upgrade the schema for a new release. The database's comment names the release that last ran."""
     engine = create_engine(url)
     release = version("mlflow")
     with engine.connect() as database:
         last = database.scalar(
             text("SELECT shobj_description(oid, 'pg_database') FROM pg_database WHERE datname = 'mlflow'")
         )
-        in_use = inspect(database).has_table("experiments")
-    if in_use and last != release:
+    if last != release:
         upgrade = subprocess.run(["mlflow", "db", "upgrade", url])
         if upgrade.returncode:
             sys.exit(
