@@ -7,20 +7,18 @@ from greedy_core.errors import InputError
 from greedy_infra.retry import ServiceError
 
 if TYPE_CHECKING:
-    from .comparing import compare
     from .estimators import GreedyClassifier, GreedyRegressor, GreedyTransformer
     from .registry import models, promote, rollback
     from .serving import serve
     from .team import cancel, deploy, doctor, gc, result, submit
-    from .training import finetune, plan, run, sample, sweep
+    from .training import compare, finetune, plan, run, sample, sweep
     from .using import embed, evaluate, export, load, predict, score, to_label
 
 _MODULES = {
-    "training": ("run", "plan", "finetune", "sample", "sweep"),
+    "training": ("run", "plan", "finetune", "sample", "sweep", "compare"),
     "using": ("load", "predict", "embed", "score", "evaluate", "to_label", "export"),
     "serving": ("serve",),
     "registry": ("models", "promote", "rollback"),
-    "comparing": ("compare",),
     "team": ("deploy", "submit", "result", "cancel", "doctor", "gc"),
     "estimators": ("GreedyClassifier", "GreedyRegressor", "GreedyTransformer"),
 }

@@ -1,6 +1,6 @@
 """What the jobs return. The command prints the same objects with `--json`."""
 
-from typing import Any, NotRequired, TypedDict
+from typing import Any, Literal, NotRequired, TypedDict
 
 
 class LayerResult(TypedDict):
@@ -76,6 +76,31 @@ class SweepResult(TypedDict):
     failed: list[dict[str, Any]]
     layers_trained: int
     layers_reused: int
+
+
+class MethodResult(TypedDict):
+    error: float  # a fraction, or the RMSE in the target's units
+    interval: list[float]
+    difference: float  # this error less the pretrained network's
+    difference_interval: list[float]
+    balanced_accuracy: NotRequired[float]
+
+
+class CompareResult(TypedDict):
+    verdict: Literal["helps", "hurts", "inconclusive"]
+    best: str
+    summary: list[str]
+    report: str
+    metric: Literal["error", "rmse"]
+    methods: dict[str, MethodResult]
+    repeats: int
+    labels: int
+    scored_rows: int
+    cross_validated: bool
+    notes: list[str]
+    layers: list[dict[str, Any]]
+    run_id: str
+    flow_run_id: str
 
 
 class Evaluation(TypedDict):

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypedDict, cast
 from uuid import UUID
@@ -12,8 +12,6 @@ from greedy_infra.presence import is_present, using
 from greedy_infra.services import Services, open_services
 
 if TYPE_CHECKING:
-    from contextlib import AbstractContextManager
-
     from greedy_flows.server import Server
 
     from .training import SpecLike
@@ -163,7 +161,7 @@ def gc(*, dry_run: bool = False, older_than: float = 0) -> Collected:
     return cast(Collected, collect(services, dry_run, older_than, deployed))
 
 
-def _server(services: Services) -> "AbstractContextManager[Server]":
+def _server(services: Services) -> AbstractContextManager["Server"]:
     # Imported only now, since Prefect reads the environment then, and opening the services exports `.env`.
     from greedy_flows.server import team_server
 

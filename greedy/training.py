@@ -18,7 +18,7 @@ from greedy_tasks.training.start import starting_point
 from greedy_tasks.using import samples
 from greedy_tasks.versions.registered import load_model
 
-from .results import Plan, RunResult, SampleResult, SweepResult
+from .results import CompareResult, Plan, RunResult, SampleResult, SweepResult
 
 SpecLike = str | os.PathLike[str] | Mapping[str, Any]
 
@@ -63,6 +63,19 @@ def sweep(spec: SpecLike, grid: Mapping[str, Sequence[Any]], overrides: Sequence
             from greedy_flows.sweep import sweep
 
             return cast(SweepResult, sweep(as_parameter(parsed), values))
+
+
+def compare(spec: SpecLike, overrides: Sequence[str] = (), *, repeats: int = 5) -> CompareResult:
+    """Set the pretrained network beside the same one from scratch, joint pretraining and the usual baselines."""
+    from greedy_tasks.scoring.compare import request_for  # its baselines are slow to import
+
+    services = open_services()
+    with opened(services, spec, overrides) as parsed:
+        request_for(services.store, parsed, repeats)
+        with prefect_api(services):
+            from greedy_flows.compare import compare
+
+            return cast(CompareResult, compare(as_parameter(parsed), repeats))
 
 
 def sample(

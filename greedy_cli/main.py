@@ -10,7 +10,7 @@ import typer
 
 from greedy_core.errors import InputError
 
-from . import compare, ranks, registry, serve, team, train, use
+from . import ranks, registry, team, train, use
 from .errors import explain
 from .progress import showing_progress
 
@@ -21,7 +21,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for commands in (train, compare, use, serve, registry, team, ranks):
+for commands in (train, use, registry, team, ranks):
     app.add_typer(commands.app)
 
 

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import greedy
+from greedy_flows.held_back import is_held_back
 
 from .common import Json, ModelName, cell, emit, print_table
 
@@ -60,8 +61,7 @@ def _show_models(result: dict[str, Any]) -> None:
 
 
 def _is_held_back(version: dict[str, Any]) -> bool:
-    decision = version["promotion"]
-    return bool(decision) and not decision["promoted"] and "champion" not in version["aliases"]
+    return is_held_back(version["promotion"], is_champion="champion" in version["aliases"])
 
 
 def _show_change(change: "ChampionChange") -> None:

@@ -9,11 +9,12 @@ from rich.filesize import decimal
 
 import greedy
 from greedy_core.errors import InputError
+from greedy_flows.held_back import is_held_back
 
 from .common import Json, ModelName, Overrides, SpecFile, emit, print_drift, print_fields, print_table
 
 if TYPE_CHECKING:
-    from greedy.results import Plan, RunResult, Step, SweepResult
+    from greedy.results import CompareResult, Plan, RunResult, Step, SweepResult
 
 app = typer.Typer()
 
@@ -96,6 +97,17 @@ def sweep(
     emit(greedy.sweep(spec, _parse_grid([*grid, *context.args]), overrides or ()), as_json, _show_sweep)
 
 
+@app.command()
+def compare(
+    spec: SpecFile,
+    repeats: Annotated[int, typer.Option(help="Seeds and label draws; with no test rows, folds. 2 to 100.")] = 5,
+    overrides: Overrides = None,
+    as_json: Json = False,
+) -> None:
+    """Say whether pretraining helps on this data, and which method to use."""
+    emit(greedy.compare(spec, overrides or (), repeats=repeats), as_json, _show_comparison)
+
+
 def _parse_grid(axes: list[str]) -> dict[str, list[Any]]:
     from greedy_core.document import parse_yaml
 
@@ -120,7 +132,7 @@ def show_run(result: "RunResult") -> None:
     fields |= result["metrics"]
     fields["model"] = result["model"] + ("" if result["new_version"] else " (registered before)")
     decision = result["promotion"]
-    if result["new_version"] or not (decision["promoted"] or result["champion"] == result["model"]):
+    if result["new_version"] or is_held_back(decision, is_champion=result["champion"] == result["model"]):
         fields["promoted"] = f"{'yes' if decision['promoted'] else 'no'}: {decision['reason']}"
     print_fields(fields | {"champion": result["champion"], "report": result["report"]})
     print_drift(result["drift"])
@@ -157,3 +169,17 @@ def _show_sweep(result: "SweepResult") -> None:
     print(f"\n{result['layers_trained']} layers trained, {result['layers_reused']} reused.")
     print("To register the best, run the spec with:", end=" ")
     print(shlex.join(word for override in result["best"] for word in ("--set", override)))
+
+
+def _show_comparison(result: "CompareResult") -> None:
+    form = ".2%" if result["metric"] == "error" else ".5g"
+    print(*result["summary"], "", sep="\n")
+    print_table(
+        ["method", result["metric"], "95% interval"],
+        (
+            [method, f"{found['error']:{form}}", " to ".join(f"{end:{form}}" for end in found["interval"])]
+            for method, found in sorted(result["methods"].items(), key=lambda item: item[1]["error"])
+        ),
+    )
+    print("", *(f"note: {note}" for note in result["notes"]), sep="\n")
+    print_fields({"report": result["report"]})

@@ -1,5 +1,6 @@
-"""The commands that use a registered model. None starts a server."""
+"""The commands that use a registered model. None runs a flow."""
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -105,6 +106,16 @@ def export(
     emit(greedy.export(model, output, threshold=threshold, coverage=coverage), as_json, _show_export)
 
 
+@app.command()
+def serve(
+    model: ModelName,
+    host: Annotated[str, typer.Option(help="The address to listen on. The server has no password.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65_535, help="0 takes any free port.")] = 5001,
+) -> None:
+    """Answer HTTP requests until Ctrl-C. NAME and NAME@ALIAS follow each promotion and rollback."""
+    greedy.serve(model, host, port)
+
+
 def _show_export(result: "Export") -> None:
     print(f"Wrote {result['model']} to {result['output']} ({result['bytes'] / 1000:,.0f} kB)")
     ports = [("input", port) for port in result["inputs"]] + [("output", port) for port in result["outputs"]]
@@ -124,8 +135,6 @@ def _show_choice(result: dict[str, Any]) -> None:
 
 
 def _write(model: str, method: str, data: str, output: Path, as_json: bool, **options: Any) -> None:
-    from functools import partial
-
     from greedy_infra.services import open_services
     from greedy_tasks.versions.registered import load_model, write_outputs
 

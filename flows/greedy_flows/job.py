@@ -1,4 +1,7 @@
-"""The one flow of the `gpu` pool. A task can't name a work pool, so each is wrapped in a run of this."""
+"""The one flow of the `gpu` pool. A task can't name a work pool, so each is wrapped in a run of this.
+
+A deployment names this file and its flow as its entrypoint, so neither may be renamed.
+"""
 
 import logging
 from collections.abc import Iterator

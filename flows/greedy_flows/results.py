@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass
 from uuid import UUID
 
 from prefect import get_client
@@ -18,24 +17,8 @@ from .server import Json, Server
 
 RESULT = "result"
 FAILURE = "failure"
-_OUR_ERRORS = (Diverged, InputError, Damaged, ServiceError)  # the more particular come first
-
-
-@dataclass(frozen=True)
-class Failure:
-    """One of our errors, on its way from the process that raised it to the one that waits for that run."""
-
-    kind: str
-    message: str
-
-    @classmethod
-    def of(cls, error: Exception) -> "Failure":
-        kind = next(kind for kind in _OUR_ERRORS if isinstance(error, kind))
-        return cls(kind.__name__, str(error))
-
-    def error(self) -> Exception:
-        kinds = {kind.__name__: kind for kind in _OUR_ERRORS}
-        return kinds.get(self.kind, ServiceError)(self.message)
+# The errors that pass from the process that raised one to the process that waits. The more particular come first.
+_OUR_ERRORS = {kind.__name__: kind for kind in (Diverged, InputError, Damaged, ServiceError)}
 
 
 def publish(result: Json) -> Json:
@@ -55,9 +38,10 @@ def publishing_failure() -> Iterator[None]:
     """Record an error of ours that ends the block, so that `error_of` can raise it again in another process."""
     try:
         yield
-    except _OUR_ERRORS as error:
+    except tuple(_OUR_ERRORS.values()) as error:
+        name = next(name for name, kind in _OUR_ERRORS.items() if isinstance(error, kind))
         with suppress(Exception):  # the first error is the one to report
-            _attach(FAILURE, asdict(Failure.of(error)))
+            _attach(FAILURE, {"kind": name, "message": str(error)})
         raise
 
 
@@ -65,7 +49,7 @@ def error_of(server: Server, run: Json) -> Exception:
     """What a run that didn't complete would have raised, had it run in this process."""
     failure = server.call(lambda: _attached(FAILURE, run["id"]))
     if failure and run["state_type"] == "FAILED":
-        return Failure(failure["kind"], failure["message"]).error()
+        return _OUR_ERRORS[failure["kind"]](failure["message"])
     return ServiceError(
         f"Flow run {run['id']} ended as {run['state']['name']}. {run['state']['message'] or ''}\n"
         "Its log is in Prefect. Submitting it again resumes from what it had stored."

@@ -1,4 +1,7 @@
-"""The flows as the `cpu` pool runs them: the same steps, with the heavy ones sent to the `gpu` pool."""
+"""The flows as the `cpu` pool runs them: the same steps, with the heavy ones sent to the `gpu` pool.
+
+Users' deployments name this file and its flows as their entrypoints, so none of them may be renamed.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,6 +18,7 @@ from greedy_tasks.using.samples import Request
 
 from .dispatch import GpuPool
 from .finetune import finetune_on
+from .held_back import is_held_back
 from .job import on_worker
 from .pretrain import pretrain_on
 from .sample import sample_on
@@ -67,9 +71,8 @@ def _serving(spec: Any) -> Iterator[Services]:
 def _ending(result: dict[str, Any]) -> State:
     """The run's last state. A chained job learns the exact version from the first word of its message."""
     model = result["model"]
-    decision = result.get("promotion")
-    if decision and not decision["promoted"] and result["champion"] != model:
-        return Completed(name="HeldBack", message=f"{model} is held back: {decision['reason']}")
+    if is_held_back(result.get("promotion"), is_champion=result.get("champion") == model):
+        return Completed(name="HeldBack", message=f"{model} is held back: {result['promotion']['reason']}")
     return Completed(message=model)
 
 

@@ -46,6 +46,3 @@ class HomeRegistry(Registry):
             return None
         copy = shutil.copytree if source.is_dir() else shutil.copyfile
         return Path(copy(source, folder / source.name))
-
-    def _get(self, name: str, number: int | None) -> Version | None:
-        return next((version for version in self.versions(name) if version.number == number), None)

@@ -2,19 +2,18 @@
 
 import os
 import socket
-import threading
 import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 
+from .background import repeating
 from .bucket import Bucket, FolderBucket
 from .disk import explaining_disk_faults
 from .keys import Folder, StoreKey
 from .retry import ServiceError
 from .settings import FLOW_RUN_SETTING
 
-FOLDER = Folder.RUNNING
 RENEW_SECONDS = 15
 SILENT_SECONDS = 180  # longer than a run waits for S3 to come back
 _LOCK = "gc"
@@ -25,27 +24,22 @@ _COLLECTING = str(StoreKey(Folder.COLLECTING, "now"))
 def using(bucket: Bucket) -> Iterator[None]:
     """Wrap all work that relies on what it has found in the store staying there."""
     key = str(StoreKey(Folder.RUNNING, os.environ.get(FLOW_RUN_SETTING, "") + uuid.uuid4().hex))
-    done = threading.Event()
 
     def renew() -> None:
-        while not done.wait(RENEW_SECONDS):
-            with suppress(ServiceError):  # the run's own next call reports it
-                bucket.write(key, _process(os.getpid()))
+        with suppress(ServiceError):  # the run's own next call reports it
+            bucket.write(key, _process(os.getpid()))
 
     # Each side writes its own mark and then looks for the other's, so they can't miss each other.
     bucket.write(key, _process(os.getpid()))
-    renewer = threading.Thread(target=renew, daemon=True)
-    renewer.start()
     try:
-        if bucket.entries(Folder.COLLECTING):
-            with bucket.lock(_LOCK):
-                bucket.delete(_COLLECTING)  # still there only if `gc` was killed
-        # Any part of a run may be the first to meet a full disk, the local Prefect server included.
-        with explaining_disk_faults(bucket.folder) if isinstance(bucket, FolderBucket) else nullcontext():
-            yield
+        with repeating(renew, every=RENEW_SECONDS):
+            if bucket.entries(Folder.COLLECTING):
+                with bucket.lock(_LOCK):
+                    bucket.delete(_COLLECTING)  # still there only if `gc` was killed
+            # Any part of a run may be the first to meet a full disk, the local Prefect server included.
+            with explaining_disk_faults(bucket.folder) if isinstance(bucket, FolderBucket) else nullcontext():
+                yield
     finally:
-        done.set()
-        renewer.join()
         bucket.delete(key)
 
 

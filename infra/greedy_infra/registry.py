@@ -157,12 +157,7 @@ class Registry:
         return self.tracker.ask(lambda client: client.get_registered_model(name), unless=("RESOURCE_DOES_NOT_EXIST",))
 
     def _get(self, name: str, number: int | None) -> Version | None:
-        if number is None:
-            return None
-        found = self.tracker.ask(
-            lambda client: client.get_model_version(name, str(number)), unless=("RESOURCE_DOES_NOT_EXIST",)
-        )
-        return _version(found) if found else None
+        return next((version for version in self.versions(name) if version.number == number), None)
 
     def _all(self, search: str, page_token: str | None = None, **query: str) -> list[Any]:
         page = self.tracker.call(lambda client: getattr(client, search)(page_token=page_token, **query))

@@ -1,7 +1,6 @@
 """The bucket contract on S3."""
 
 import io
-import threading
 import time
 import uuid
 from collections.abc import Callable, Iterator
@@ -16,6 +15,7 @@ from boto3.s3.transfer import TransferConfig
 from botocore import exceptions as aws
 from botocore.config import Config
 
+from .background import repeating
 from .bucket import Bucket, Entry, log
 from .keys import Folder, StoreKey
 from .retry import ServiceError, patiently
@@ -84,7 +84,6 @@ class S3Bucket(Bucket):
         """A lease that its holder keeps rewriting. Waiters watch for changes, so no clocks need agree."""
         key = str(StoreKey(Folder.LOCKS, name))
         holder = uuid.uuid4().hex.encode()
-        released = threading.Event()
 
         def replace(content: bytes) -> bool:
             with suppress(FileNotFoundError):
@@ -93,18 +92,14 @@ class S3Bucket(Bucket):
             return False
 
         def renew() -> None:
-            while not released.wait(LEASE_SECONDS / 6):
-                with suppress(ServiceError):  # the holder's own next call reports it
-                    replace(holder + uuid.uuid4().bytes)
+            with suppress(ServiceError):  # the holder's own next call reports it
+                replace(holder + uuid.uuid4().bytes)
 
         self._acquire(name, holder)
-        renewer = threading.Thread(target=renew, daemon=True)
-        renewer.start()
         try:
-            yield
+            with repeating(renew, every=LEASE_SECONDS / 6):
+                yield
         finally:
-            released.set()
-            renewer.join()
             replace(_FREE)
 
     def _acquire(self, name: str, holder: bytes) -> None:

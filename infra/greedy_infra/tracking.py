@@ -19,6 +19,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from filelock import FileLock
 
+from .background import repeating
 from .databases import MLFLOW, make_current
 from .disk import can_write, explaining_disk_faults
 from .home import HomeDatabase, sqlite_file
@@ -262,25 +263,17 @@ class Run:
 def live_curves(run: Run | None, every: float = 10) -> Iterator[Callable[["Epoch"], None]]:
     """Takes epochs as they end, and logs them off the training thread. The run's owner logs any that this misses."""
     waiting: queue.SimpleQueue[Epoch] = queue.SimpleQueue()
-    done = threading.Event()
 
-    def send(run: Run) -> None:
-        while not done.wait(every):
-            try:
-                epochs = [waiting.get() for _ in range(waiting.qsize())]
+    def send() -> None:
+        epochs = [waiting.get() for _ in range(waiting.qsize())]
+        try:
+            if run:
                 run.curves(epochs)
-            except Exception as error:  # training matters more than watching it
-                log.debug("Live curves weren't logged: %s", error)
+        except Exception as error:  # training matters more than watching it
+            log.debug("Live curves weren't logged: %s", error)
 
-    sender = threading.Thread(target=send, args=[run], daemon=True)
-    if run:
-        sender.start()
-    try:
+    with repeating(send, every=every, most_wait=5):
         yield waiting.put
-    finally:
-        done.set()
-        if run:
-            sender.join(5)
 
 
 def _points(metrics: Mapping[str, float], step: int, prefix: str = "") -> list["Metric"]:
