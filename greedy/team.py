@@ -12,7 +12,7 @@ from greedy_infra.presence import is_present, using
 from greedy_infra.services import Services, open_services
 
 if TYPE_CHECKING:
-    from greedy_flows.server import Server
+    from greedy_flows.team.server import Server
 
     from .training import SpecLike
 
@@ -68,7 +68,7 @@ def deploy(
         _server(services) as server,
         using(services.store.bucket),
     ):
-        from greedy_flows import deploy as deploying
+        from greedy_flows.team import deploy as deploying
 
         deployed = deploying.deploy(
             server,
@@ -99,9 +99,9 @@ def submit(
     services = open_services()
     store = services.store
     with opened(services, spec, overrides) as parsed, _server(services) as server:
-        from greedy_flows import deploy as deploying
-        from greedy_flows.names import DeploymentName
-        from greedy_flows.submit import outcome, start_run
+        from greedy_flows.team import deploy as deploying
+        from greedy_flows.team.names import DeploymentName
+        from greedy_flows.team.submit import outcome, start_run
 
         name = DeploymentName("pretrain", parsed.name)
         with using(store.bucket):  # until a run names the upload, `gc` would take it for garbage
@@ -120,7 +120,7 @@ def result(flow_run_id: str, *, wait: bool = False) -> dict[str, Any]:
     """A run's `state`, and its result once it has finished. A run that failed raises its error."""
     services = open_services()
     with _server(services) as server:
-        from greedy_flows.submit import outcome
+        from greedy_flows.team.submit import outcome
 
         return outcome(server, services.store.bucket, _checked(flow_run_id), wait)
 
@@ -129,7 +129,7 @@ def cancel(flow_run_id: str) -> dict[str, str]:
     """Stop a run and its jobs. Finished layers and checkpoints stay in the store."""
     services = open_services()
     with _server(services) as server:
-        from greedy_flows.server import FINAL
+        from greedy_flows.team.server import FINAL
 
         run = server.run(_checked(flow_run_id))
         has_jobs = any(job["state_type"] not in FINAL for job in server.jobs_of(run["id"]))
@@ -144,7 +144,7 @@ def cancel(flow_run_id: str) -> dict[str, str]:
 def doctor() -> Health:
     """Make a real call to each service, and see that each pool has a live worker."""
     settings = open_services().settings  # first, since Prefect reads the environment when it is imported
-    from greedy_flows.doctor import examine
+    from greedy_flows.team.doctor import examine
 
     checks = cast(list[Check], examine(settings))
     return {"ok": all(check["ok"] for check in checks), "checks": checks}
@@ -163,14 +163,14 @@ def gc(*, dry_run: bool = False, older_than: float = 0) -> Collected:
 
 def _server(services: Services) -> AbstractContextManager["Server"]:
     # Imported only now, since Prefect reads the environment then, and opening the services exports `.env`.
-    from greedy_flows.server import team_server
+    from greedy_flows.team.server import team_server
 
     return team_server(services.settings)
 
 
 def _deployed_parameters(services: Services) -> str:
     with _server(services) as server:
-        from greedy_flows.server import FINAL
+        from greedy_flows.team.server import FINAL
 
         unfinished = server.search("flow_runs", {"flow_runs": {"state": {"type": {"not_any_": list(FINAL)}}}})
         return json.dumps([thing["parameters"] for thing in [*server.search("deployments", {}), *unfinished]])

@@ -85,8 +85,8 @@ def cancel(flow_run_id: RunId, as_json: Json = False) -> None:
 @app.command()
 def ui(as_json: Json = False) -> None:
     """Open Prefect and MLflow. The embedded ones are served, to you alone, until Ctrl-C."""
-    from greedy_infra.dashboards import dashboards
     from greedy_infra.services import open_services
+    from greedy_infra.ui.dashboards import dashboards
 
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # so that the servers are stopped too
     with dashboards(open_services()) as pages:
@@ -117,7 +117,7 @@ def gc(
 
 
 def _show_deployed(deployed: "Deployed") -> None:
-    from greedy_flows.names import DeploymentName
+    from greedy_flows.team.names import DeploymentName
 
     starts = dict.fromkeys(deployed["chain"], "after each pretraining")
     if deployed["cron"]:

@@ -27,9 +27,9 @@ if [ "$pool" = gpu ]; then
 fi
 
 if [ "$(uname)" = Linux ]; then  # elsewhere a fork may not use the system's libraries
-    export GREEDY_ENGINE="python -m greedy_flows.forks start" GREEDY_FORKS="$TMPDIR/forks/$$"
+    export GREEDY_ENGINE="python -m greedy_flows.team.fork_server start" GREEDY_FORKS="$TMPDIR/forks/$$"
     mkdir -m 700 "$TMPDIR/forks"
-    python -m greedy_flows.forks serve &
+    python -m greedy_flows.team.fork_server serve &
 fi
 
 exec prefect worker start --pool "$pool" --type process --limit "$limit" --install-policy never \

@@ -16,7 +16,7 @@ from .building import StoreBuilder
 from .dispatch import workers_if_any
 from .results import publish
 from .steps import describe, tracked
-from .stopping import stoppable
+from .team.stopping import stoppable
 
 
 @flow(name="compare", persist_result=False)

@@ -17,11 +17,11 @@ from greedy_infra.retry import ServiceError
 from greedy_infra.services import Services
 from greedy_tasks.training.devices import announce_device
 
-from .liveness import true_run
-from .names import TaskName
-from .pools import JOB_DEPLOYMENT, prepare_pools
 from .results import error_of, result_of
-from .server import FINAL, Json, Server, team_server
+from .team.liveness import true_run
+from .team.names import TaskName
+from .team.pools import JOB_DEPLOYMENT, prepare_pools
+from .team.server import FINAL, Json, Server, team_server
 
 T = TypeVar("T")
 R = TypeVar("R")

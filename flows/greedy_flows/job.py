@@ -14,9 +14,9 @@ from greedy_infra.presence import using
 from greedy_infra.services import Services, open_services
 from greedy_tasks.training.devices import announce_device
 
-from .names import TaskName
 from .results import publish, publishing_failure
-from .stopping import stoppable
+from .team.names import TaskName
+from .team.stopping import stoppable
 
 
 @contextmanager

@@ -15,7 +15,7 @@ from .building import StoreBuilder, output_of
 from .dispatch import Gpu, ThisProcess
 from .results import publish
 from .steps import conclude, describe, tracked
-from .stopping import stoppable
+from .team.stopping import stoppable
 
 
 @flow(name="pretrain", persist_result=False)

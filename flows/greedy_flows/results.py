@@ -13,7 +13,7 @@ from greedy_core.errors import Diverged, InputError
 from greedy_infra.retry import ServiceError
 from greedy_infra.store import Damaged
 
-from .server import Json, Server
+from .team.server import Json, Server
 
 RESULT = "result"
 FAILURE = "failure"

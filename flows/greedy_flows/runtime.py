@@ -25,7 +25,7 @@ def prefect_api(services: Services) -> Iterator[None]:
     from prefect.exceptions import Abort
     from prefect.settings import temporary_settings
 
-    from .server import CLIENT_RETRIES
+    from .team.server import CLIENT_RETRIES
 
     address: dict[Any, object] = {"api.url": settings.prefect_api_url}
     if server:

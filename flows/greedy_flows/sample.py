@@ -14,7 +14,7 @@ from greedy_tasks.versions.registered import load_model
 from .dispatch import Gpu, ThisProcess
 from .results import publish
 from .steps import tracked
-from .stopping import stoppable
+from .team.stopping import stoppable
 
 log = logging.getLogger("greedy")
 

@@ -22,8 +22,8 @@ from .held_back import is_held_back
 from .job import on_worker
 from .pretrain import pretrain_on
 from .sample import sample_on
-from .server import Server, team_server
-from .snapshots import refuse_snapshots, with_new_data
+from .team.server import Server, team_server
+from .team.snapshots import refuse_snapshots, with_new_data
 
 
 # `spec` is typed loosely, so that it is `parse_spec` that explains a wrong one.

@@ -24,7 +24,7 @@ from .building import Built, StoreBuilder, output_of
 from .dispatch import workers_if_any
 from .results import publish
 from .steps import tracked
-from .stopping import stoppable
+from .team.stopping import stoppable
 
 RANKED_BY = ("validation_error", "validation_rmse", "validation_reconstruction_error")
 AT_ONCE = 16  # jobs that one sweep keeps queued or running

@@ -21,10 +21,10 @@ from typing import TextIO
 import httpx
 from filelock import FileLock
 
-from . import prefect_process
-from .databases import PREFECT, make_current
 from .disk import check_database, explaining_disk_faults
-from .prefect_process import DATABASE, can_lock
+from .home import prefect_process
+from .home.migrations import PREFECT, make_current
+from .home.prefect_process import DATABASE, can_lock
 from .retry import ServiceError
 from .settings import Settings
 from .store import digest_of, file_digest

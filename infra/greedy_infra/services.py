@@ -3,7 +3,7 @@
 import threading
 from functools import cache
 
-from .home_registry import HomeRegistry
+from .home.registry import HomeRegistry
 from .registry import Registry
 from .settings import Settings, load_settings
 from .store import Store

@@ -5,9 +5,9 @@ from prefect import flow
 from prefect.runtime import flow_run
 
 from greedy_core.errors import Diverged, InputError
-from greedy_flows.names import TaskName
 from greedy_flows.results import error_of, publishing_failure
-from greedy_flows.server import team_server
+from greedy_flows.team.names import TaskName
+from greedy_flows.team.server import team_server
 from greedy_infra.services import open_services
 from greedy_tasks.training.train import train_layer
 

@@ -4,8 +4,8 @@ from prefect import get_client
 from prefect.runtime import flow_run
 
 import greedy
-from greedy_flows import stopping
-from greedy_flows.server import team_server
+from greedy_flows.team import stopping
+from greedy_flows.team.server import team_server
 from greedy_infra.services import open_services
 from tests.support.tiny import table_spec
 

@@ -56,6 +56,9 @@ def test_a_copied_home_neither_reads_nor_writes_the_original(home, tmp_path, mon
     tags = services.tracker.client.get_run(first.run_id).data.tags
     assert (tags["greedy.weights"], tags["mine"]) == (report, first.tags["greedy.report"])
     assert services.tracker.client.get_model_version_download_uri("churn", "1").startswith(copy.as_uri())
+    # This fails if a new release of MLflow keeps a path in a column that we don't know of.
+    with closing(sqlite3.connect(copy / "mlflow.db")) as database:
+        assert [row for row in database.iterdump() if f"{home}/" in row and "'mine'" not in row] == []
 
 
 def test_files_that_never_left_the_other_home_are_still_found_there(home, tmp_path):

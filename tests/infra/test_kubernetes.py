@@ -14,8 +14,8 @@ from prefect.client.schemas.actions import WorkPoolCreate
 from prefect.settings import temporary_settings
 
 from greedy_core.spec import load_spec
-from greedy_flows.pools import JOB_DEPLOYMENT, prepare_pools
-from greedy_flows.server import team_server
+from greedy_flows.team.pools import JOB_DEPLOYMENT, prepare_pools
+from greedy_flows.team.server import team_server
 from greedy_infra.services import open_services
 from greedy_stack.state import INFRA
 from greedy_tasks.stored.data import prepare_data

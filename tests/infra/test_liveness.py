@@ -3,9 +3,9 @@
 import pytest
 
 import greedy
-from greedy_flows.liveness import come_back
-from greedy_flows.pools import SILENT_SECONDS, silence_message
-from greedy_flows.server import team_server
+from greedy_flows.team.liveness import come_back
+from greedy_flows.team.pools import SILENT_SECONDS, silence_message
+from greedy_flows.team.server import team_server
 from greedy_infra.presence import using
 from greedy_infra.retry import ServiceError
 from greedy_infra.services import open_services

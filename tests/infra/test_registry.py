@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from greedy_core.errors import InputError
-from greedy_infra.home_registry import HomeRegistry
+from greedy_infra.home.registry import HomeRegistry
 from greedy_infra.registry import Registry
 from greedy_infra.services import open_services
 
@@ -68,8 +68,9 @@ def test_promotions_at_once_leave_one_champion_and_their_true_order(registry):
     assert [replaced[number] for number in line] == [*line[1:], None]
 
 
-def test_a_homes_database_is_read_as_mlflow_reads_it(registry):
+def test_a_homes_database_is_read_as_mlflow_reads_it(registry, tmp_path):
     with registry.tracker.run("other", "run") as run:
+        run.attach_files({"note": b"text"})
         registry.add("other", "identity", run, {"greedy.note": "ü"})
     registry.tracker.client.create_model_version("other", "untagged", run.id)
     crown(registry, 2)
@@ -82,3 +83,9 @@ def test_a_homes_database_is_read_as_mlflow_reads_it(registry):
     for name in ("churn", "other", "CHURN"):
         for read in ("versions", "aliases", "champion"):
             assert getattr(registry, read)(name) == getattr(through_mlflow, read)(name)
+    version = registry.resolve("other/1")
+    for reader in (registry, through_mlflow):
+        folder = tmp_path / type(reader).__name__
+        folder.mkdir()
+        assert reader.download(version, "note", folder).read_bytes() == b"text"
+        assert reader.download(version, "model/absent", folder) is None

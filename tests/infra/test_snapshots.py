@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 import greedy
-from greedy_flows.server import team_server
-from greedy_flows.snapshots import with_new_data
+from greedy_flows.team.server import team_server
+from greedy_flows.team.snapshots import with_new_data
 from greedy_infra.services import open_services
 from tests.support.tiny import customers
 

@@ -13,6 +13,7 @@ import pytest
 from greedy_core.errors import InputError
 from greedy_stack.backup import restore
 from greedy_stack.health import answers
+from greedy_stack.mlflow_admin import set_password
 from greedy_stack.state import INFRA, State, write_settings
 from greedy_stack.supervise import Supervisor
 from tests.support.services import ANY_PORTS
@@ -95,6 +96,23 @@ def test_credentials_are_private_lasting_and_each_stacks_own(tmp_path):
     assert State.open(state.folder, {}).client_settings() == settings
     assert other.client_settings()["AWS_SECRET_ACCESS_KEY"] != settings["AWS_SECRET_ACCESS_KEY"]
     assert {stat.S_IMODE(path.stat().st_mode) for path in state.folder.iterdir()} == {0o600}
+
+
+def test_mlflow_takes_a_rotated_password(tmp_path, monkeypatch):
+    """We write it straight to MLflow's table of accounts, so this fails if a new release changes that table."""
+    from mlflow.server.auth.sqlalchemy_store import SqlAlchemyStore
+
+    url = f"sqlite:///{tmp_path}/accounts.db"
+    accounts = SqlAlchemyStore()
+    accounts.init_db(url)
+    accounts.create_user("greedy", "the old password", is_admin=True)
+    monkeypatch.setenv("MLFLOW_AUTH_ADMIN_USERNAME", "greedy")
+    monkeypatch.setenv("MLFLOW_AUTH_ADMIN_PASSWORD", "the new password")
+
+    set_password(url)
+
+    assert accounts.authenticate_user("greedy", "the new password")
+    assert not accounts.authenticate_user("greedy", "the old password")
 
 
 def test_a_users_own_lines_in_env_are_kept(tmp_path):

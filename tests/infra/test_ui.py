@@ -9,9 +9,9 @@ from pathlib import Path
 import httpx
 import pytest
 
-from greedy_infra.databases import copy_database
+from greedy_infra.home.migrations import copy_database
 from greedy_infra.services import open_services
-from greedy_infra.ui_guard import open_gate
+from greedy_infra.ui.guard import open_gate
 from tests.support.stack import eventually
 
 SET_ALIAS = "/ajax-api/2.0/mlflow/registered-models/alias"

@@ -62,6 +62,14 @@ def test_an_http_call_trains_on_the_gpu_pool_and_crowns_the_model(stack, spec, f
     assert greedy.result(first["flow_run_id"]) == first | {"state": "Completed"}
 
 
+def test_each_worker_has_a_fork_server(stack, first):
+    """Runs start without one too, so no other test would fail if a new release of Prefect kept it from starting."""
+    for worker in ("cpu-worker", "gpu-worker"):
+        pid = stack.pids()[worker]
+        children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+        assert any(b"fork_server\0serve" in Path(f"/proc/{child}/cmdline").read_bytes() for child in children)
+
+
 def test_chained_jobs_run_once_on_the_version_that_was_made(stack, spec, first):
     (tuning,), (sampling,) = (stack.runs_of(f"{job}/{spec['name']}") for job in ("finetune", "sample"))
     for run in (tuning, sampling):
@@ -207,6 +215,7 @@ def test_concurrent_promotions_leave_one_champion_and_a_true_history(stack, spec
 
 
 @pytest.mark.slow
+@pytest.mark.turn(name="load")
 def test_gc_spares_a_running_flow_and_cancelling_stops_its_child(stack, new_spec, start_training):
     spec = new_spec(epochs=10_000)
     run_id, child = start_training(spec)

@@ -18,8 +18,8 @@ from tempfile import TemporaryDirectory
 
 from filelock import FileLock
 
-from .children import python_module
-from .retry import ServiceError
+from ..retry import ServiceError
+from ..subprocesses import python_module
 
 log = logging.getLogger("greedy")
 

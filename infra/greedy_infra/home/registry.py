@@ -6,8 +6,8 @@ Every change still goes through MLflow.
 import shutil
 from pathlib import Path
 
-from .home import local_path
-from .registry import Registry, Version, created_at
+from ..registry import Registry, Version, created_at
+from .mlflow_database import local_path
 
 
 class HomeRegistry(Registry):

@@ -11,14 +11,14 @@ from typing import NamedTuple
 
 import httpx
 
-from .children import python_module
-from .disk import check_writable
-from .fetch import redacted
-from .prefect_process import SETTINGS
-from .prefect_server import ready_database
-from .retry import ServiceError
-from .services import Services
-from .ui_guard import Gate, open_gate
+from ..disk import check_writable
+from ..fetch import redacted
+from ..home.prefect_process import SETTINGS
+from ..prefect_server import ready_database
+from ..retry import ServiceError
+from ..services import Services
+from ..subprocesses import python_module
+from .guard import Gate, open_gate
 
 
 class _Program(NamedTuple):

@@ -1,7 +1,7 @@
 """Starts a worker's flow runs as forks of a process that has imported everything, which saves each run seconds.
 
-    python -m greedy_flows.forks serve   runs beside the worker, and ends with it
-    python -m greedy_flows.forks start   is what the worker runs in place of `python -m prefect.engine`
+    python -m greedy_flows.team.fork_server serve   runs beside the worker, and ends with it
+    python -m greedy_flows.team.fork_server start   is what the worker runs in place of `python -m prefect.engine`
 
 `start` stands in for the run: it lends it its environment and output, passes on SIGTERM, takes it along if killed, and
 ends as it does. Each run is still a process of its own, so it frees the GPU and its memory, and may crash alone.

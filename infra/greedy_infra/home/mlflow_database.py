@@ -15,9 +15,9 @@ from typing import Any
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
-from .databases import MLFLOW, connect, copy_database, has_table, is_current, make_current
-from .disk import can_write, check_database, check_writable, explaining_damage, explaining_disk_faults
-from .retry import ServiceError
+from ..disk import can_write, check_database, check_writable, explaining_damage, explaining_disk_faults
+from ..retry import ServiceError
+from .migrations import MLFLOW, connect, copy_database, has_table, is_current, make_current
 
 # Table, column, and which of its rows may hold a place in the home. Users' own tags are not ours to change.
 _PLACES = (

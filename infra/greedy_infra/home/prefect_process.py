@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 from typing import TextIO
 
-from .databases import PREFECT, make_current
+from .migrations import PREFECT, make_current
 
 DATABASE = "prefect.db"
 SETTINGS = {

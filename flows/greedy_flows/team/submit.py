@@ -8,8 +8,8 @@ from collections import Counter
 from greedy_core.errors import InputError
 from greedy_infra.bucket import Bucket
 
+from ..results import error_of, result_of
 from .liveness import true_run
-from .results import error_of, result_of
 from .server import FINAL, POOLS, Json, Server
 
 POLL_SECONDS = 2.0

@@ -13,7 +13,7 @@ from greedy_core.spec import Spec
 from greedy_infra.store import Store
 from greedy_tasks.upload import upload_data
 
-from . import served
+from .. import served
 from .names import DeploymentName
 from .pools import prepare_pools, put_automation, put_deployment
 from .server import Json, Server

@@ -1,0 +1,1 @@
+"""What `greedy ui` serves."""
