@@ -16,7 +16,7 @@ import greedy
 from tests.support.services import wait_for_model_server
 from tests.support.tiny import customers, table_spec
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.turn(name="install")]
 ROOT = Path(__file__).parents[1]
 LOAD = """
 import importlib.util, sys

@@ -9,7 +9,7 @@ import alembic.command
 import alembic.config
 import pytest
 
-from greedy_infra.home.migrations import MLFLOW, connect, is_current
+from greedy_infra.home.migrations import MLFLOW, PREFECT, connect, has_table, is_current
 from greedy_infra.prefect_server import LocalServer
 from greedy_infra.retry import ServiceError
 from greedy_infra.services import Services
@@ -91,6 +91,13 @@ def test_a_newer_mlflows_database_is_left_alone_and_the_command_is_given(used_ho
     assert dump(used_home / "mlflow.db") == before
 
 
+def test_prefects_database_has_the_tables_that_we_look_at(prefect_server):
+    with connect(prefect_server.folder / "prefect.db") as database:
+        assert has_table(database, PREFECT.main_table)
+        assert database.execute("SELECT version_num FROM alembic_version").fetchone()
+
+
+@pytest.mark.slow
 def test_a_newer_prefects_database_is_named_and_a_half_made_one_is_made_again(tmp_path):
     def start():
         server = LocalServer(tmp_path, idle_seconds=0)

@@ -18,6 +18,7 @@ from tests.support.tiny import customers
 pytestmark = pytest.mark.slow
 
 
+@pytest.mark.turn(name="schedules")
 def test_a_schedule_retrains_only_on_new_data_and_a_worse_model_is_not_promoted(stack, new_spec):
     spec, bucket = new_spec(epochs=30, finetune={"kind": "linear"}), S3Bucket("s3://greedy/data", 120)
     name = spec["name"]
@@ -52,6 +53,7 @@ def test_a_schedule_retrains_only_on_new_data_and_a_worse_model_is_not_promoted(
     assert open_services().registry.champion(name).uri == first["model"]
 
 
+@pytest.mark.turn(name="schedules")
 def test_a_chained_fine_tuning_learns_from_the_data_of_the_run_before_it(stack, new_spec):
     spec = new_spec()
     greedy.deploy(spec, chain=["finetune"], finetune_spec=spec | {"finetune": {"kind": "linear"}})
@@ -65,6 +67,7 @@ def test_a_chained_fine_tuning_learns_from_the_data_of_the_run_before_it(stack, 
     assert rows[0] == rows[1]
 
 
+@pytest.mark.turn(name="schedules")
 def test_a_schedule_that_is_added_in_prefect_does_not_train_on_a_snapshot(stack, new_spec):
     spec = new_spec()
     name = f"pretrain/{spec['name']}"
@@ -78,6 +81,7 @@ def test_a_schedule_that_is_added_in_prefect_does_not_train_on_a_snapshot(stack,
         greedy.result(tick["id"], wait=True)
 
 
+@pytest.mark.turn(name="kills")
 @pytest.mark.parametrize("victim", ["gpu-worker", "s3", "mlflow"])
 def test_a_run_survives_the_killing_of(victim, stack, new_spec, start_training):
     spec = new_spec(epochs=150)
@@ -100,6 +104,7 @@ def test_a_run_survives_the_killing_of(victim, stack, new_spec, start_training):
     assert len(greedy.embed(result["model"], customers(5))) == 5
 
 
+@pytest.mark.turn(name="load")
 def test_twenty_runs_at_once_finish_and_store_their_shared_layer_once(stack, new_spec):
     base = new_spec()
     specs = [base | {"layers": [*base["layers"], {"kind": "rbm", "units": 4 + n % 2, "epochs": 2}]} for n in range(20)]
@@ -115,6 +120,7 @@ def test_twenty_runs_at_once_finish_and_store_their_shared_layer_once(stack, new
     assert len(open_services().registry.versions(base["name"])) == 2
 
 
+@pytest.mark.turn(name="restore")
 def test_a_restore_into_an_empty_stack_predicts_the_same(stack, new_spec, tmp_path, monkeypatch):
     spec, rows = new_spec(finetune={"kind": "linear"}), customers(20, start=1000)
     model = greedy.submit(spec, wait=True)["model"]

@@ -13,7 +13,8 @@ import pytest
 import greedy
 from tests.support.stack import eventually
 
-pytestmark = pytest.mark.slow
+# Each case waits for four and a half minutes, which is more than a turn of CI may take.
+pytestmark = [pytest.mark.slow, pytest.mark.turn(name=None)]
 
 
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGSTOP], ids=["killed", "frozen"])

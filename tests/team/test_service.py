@@ -62,8 +62,8 @@ def test_an_http_call_trains_on_the_gpu_pool_and_crowns_the_model(stack, spec, f
     assert greedy.result(first["flow_run_id"]) == first | {"state": "Completed"}
 
 
-def test_each_worker_has_a_fork_server(stack, first):
-    """Runs start without one too, so no other test would fail if a new release of Prefect kept it from starting."""
+def test_each_worker_has_a_fork_server(stack):
+    """Runs start without one too, so those above would pass if a new release of Prefect kept it from starting."""
     for worker in ("cpu-worker", "gpu-worker"):
         pid = stack.pids()[worker]
         children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()

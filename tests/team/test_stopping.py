@@ -15,7 +15,7 @@ import pytest
 import greedy
 from tests.support.stack import FINAL, eventually
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.turn(name="stopping")]
 
 
 def has_stopped(stack, run_id):

@@ -6,7 +6,7 @@ import greedy
 from greedy_infra.s3 import S3Bucket
 from tests.support.weeks import check_ten_weeks, ten_weeks_spec
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.turn(name="weeks")]
 
 
 def test_ten_weeks_on_the_stack(stack):
