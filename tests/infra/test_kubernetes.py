@@ -73,6 +73,7 @@ def test_the_job_asks_for_a_gpu_and_takes_no_address_or_password_from_the_worker
 
 
 @pytest.mark.slow
+@pytest.mark.turn(name="services")
 def test_the_jobs_command_trains_a_layer_without_writing_to_the_image(pod_for, s3, tmp_path):
     store = open_services().store
     spec = load_spec(Path(table_spec()), [])

@@ -98,6 +98,7 @@ def test_prefects_database_has_the_tables_that_we_look_at(prefect_server):
 
 
 @pytest.mark.slow
+@pytest.mark.turn(name="services")
 def test_a_newer_prefects_database_is_named_and_a_half_made_one_is_made_again(tmp_path):
     def start():
         server = LocalServer(tmp_path, idle_seconds=0)

@@ -66,6 +66,7 @@ def test_compose_passes_a_jobs_settings_to_the_workers_alone(tmp_path, monkeypat
 
 
 @pytest.mark.slow
+@pytest.mark.turn(name="services")
 def test_mlflows_page_works_under_the_stacks_own_name_and_no_other(tmp_path, monkeypatch):
     monkeypatch.setenv("GREEDY_HOST", "Models.example")
     state = State.open(tmp_path, ANY_PORTS)
@@ -122,6 +123,7 @@ def test_a_users_own_lines_in_env_are_kept(tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.turn(name="services")
 def test_postgres_starts_after_a_kill_during_its_first_start(tmp_path):
     state = State.open(tmp_path, ANY_PORTS)
     script = INFRA / "start-postgres.sh"

@@ -53,7 +53,7 @@ def test_a_schedule_retrains_only_on_new_data_and_a_worse_model_is_not_promoted(
     assert open_services().registry.champion(name).uri == first["model"]
 
 
-@pytest.mark.turn(name="schedules")
+@pytest.mark.turn(name="snapshots")
 def test_a_chained_fine_tuning_learns_from_the_data_of_the_run_before_it(stack, new_spec):
     spec = new_spec()
     greedy.deploy(spec, chain=["finetune"], finetune_spec=spec | {"finetune": {"kind": "linear"}})
@@ -67,7 +67,7 @@ def test_a_chained_fine_tuning_learns_from_the_data_of_the_run_before_it(stack, 
     assert rows[0] == rows[1]
 
 
-@pytest.mark.turn(name="schedules")
+@pytest.mark.turn(name="snapshots")
 def test_a_schedule_that_is_added_in_prefect_does_not_train_on_a_snapshot(stack, new_spec):
     spec = new_spec()
     name = f"pretrain/{spec['name']}"

@@ -215,7 +215,7 @@ def test_concurrent_promotions_leave_one_champion_and_a_true_history(stack, spec
 
 
 @pytest.mark.slow
-@pytest.mark.turn(name="load")
+@pytest.mark.turn(name="cancelling")
 def test_gc_spares_a_running_flow_and_cancelling_stops_its_child(stack, new_spec, start_training):
     spec = new_spec(epochs=10_000)
     run_id, child = start_training(spec)

@@ -15,7 +15,7 @@ import pytest
 import greedy
 from tests.support.stack import FINAL, eventually
 
-pytestmark = [pytest.mark.slow, pytest.mark.turn(name="stopping")]
+pytestmark = pytest.mark.slow
 
 
 def has_stopped(stack, run_id):
@@ -30,6 +30,7 @@ def assert_stops_within_a_minute(stack, run_id):
     assert stack.children(run_id)[-1]["state_type"] == "CANCELLED"
 
 
+@pytest.mark.turn(name="stopping")
 def test_cancel_stops_the_job_of_a_run_whose_worker_died(stack, endless, start_training):
     run_id, _ = start_training(endless)
     os.killpg(stack.pids()["cpu-worker"], signal.SIGKILL)
@@ -40,6 +41,7 @@ def test_cancel_stops_the_job_of_a_run_whose_worker_died(stack, endless, start_t
     assert stack.ended(run_id)["state_type"] == "CANCELLED"
 
 
+@pytest.mark.turn(name="stopping")
 def test_a_forked_job_dies_with_its_stand_in_and_the_next_one_can_be_cancelled(stack, endless, start_training):
     def forks():
         """The processes of the gpu pool's runs, which all work in a folder that the worker made for the run."""
@@ -64,6 +66,7 @@ def test_a_forked_job_dies_with_its_stand_in_and_the_next_one_can_be_cancelled(s
     eventually(lambda: not forks(), seconds=60)
 
 
+@pytest.mark.turn(name="stopping")
 def test_ctrl_c_on_a_local_sweep_stops_its_jobs(stack, endless, training_child):
     Path("endless.json").write_text(json.dumps(endless))
     command = [sys.executable, "-m", "greedy_cli", "sweep", "endless.json", "--grid", "layers.0.units=12,13"]
@@ -83,6 +86,7 @@ def test_ctrl_c_on_a_local_sweep_stops_its_jobs(stack, endless, training_child):
     assert [job["state_type"] for job in stack.children(run["id"])] == ["CANCELLED"] * 2
 
 
+@pytest.mark.turn(name="cancelling")
 def test_cancel_stops_a_run_after_prefect_has_been_away(stack, endless, start_training):
     run_id, _ = start_training(endless)
     with stack.without_prefect(signal.SIGKILL):
@@ -94,6 +98,7 @@ def test_cancel_stops_a_run_after_prefect_has_been_away(stack, endless, start_tr
     assert_stops_within_a_minute(stack, run_id)
 
 
+@pytest.mark.turn(name="stopping")
 def test_a_schedule_runs_one_at_a_time_and_skips_the_ticks_that_it_missed(stack, endless, in_s3):
     def ticks(state):
         return [run["id"] for run in stack.runs_of(f"pretrain/{endless['name']}") if run["state_name"] == state]

@@ -6,7 +6,8 @@ import greedy
 from greedy_infra.s3 import S3Bucket
 from tests.support.weeks import check_ten_weeks, ten_weeks_spec
 
-pytestmark = [pytest.mark.slow, pytest.mark.turn(name="weeks")]
+# This is too long for a turn of CI, which runs the same ten weeks in one process instead.
+pytestmark = [pytest.mark.slow, pytest.mark.turn(name=None)]
 
 
 def test_ten_weeks_on_the_stack(stack):
