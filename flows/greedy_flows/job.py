@@ -1,4 +1,7 @@
-"""The one flow of the `gpu` pool. A task can't name a work pool, so each is wrapped in a run of this."""
+"""The one flow of the `gpu` pool. A task can't name a work pool, so each is wrapped in a run of this.
+
+A deployment names this file and its flow as its entrypoint, so neither may be renamed.
+"""
 
 import logging
 from collections.abc import Iterator
@@ -11,9 +14,9 @@ from greedy_infra.presence import using
 from greedy_infra.services import Services, open_services
 from greedy_tasks.training.devices import announce_device
 
-from .names import TaskName
 from .results import publish, publishing_failure
-from .stopping import stoppable
+from .team.names import TaskName
+from .team.stopping import stoppable
 
 
 @contextmanager

@@ -14,8 +14,8 @@ from prefect.client.schemas.actions import WorkPoolCreate
 from prefect.settings import temporary_settings
 
 from greedy_core.spec import load_spec
-from greedy_flows.pools import JOB_DEPLOYMENT, prepare_pools
-from greedy_flows.server import team_server
+from greedy_flows.team.pools import JOB_DEPLOYMENT, prepare_pools
+from greedy_flows.team.server import team_server
 from greedy_infra.services import open_services
 from greedy_stack.state import INFRA
 from greedy_tasks.stored.data import prepare_data
@@ -73,6 +73,7 @@ def test_the_job_asks_for_a_gpu_and_takes_no_address_or_password_from_the_worker
 
 
 @pytest.mark.slow
+@pytest.mark.turn(name="services")
 def test_the_jobs_command_trains_a_layer_without_writing_to_the_image(pod_for, s3, tmp_path):
     store = open_services().store
     spec = load_spec(Path(table_spec()), [])

@@ -6,8 +6,8 @@ Every change still goes through MLflow.
 import shutil
 from pathlib import Path
 
-from .home import local_path
-from .registry import IDENTITY, Registry, Version, created_at
+from ..registry import Registry, Version, created_at
+from .mlflow_database import local_path
 
 
 class HomeRegistry(Registry):
@@ -35,9 +35,6 @@ class HomeRegistry(Registry):
     def aliases(self, name: str) -> dict[str, int]:
         return dict(self.tracker.home.query("SELECT alias, version FROM registered_model_aliases WHERE name = ?", name))
 
-    def find(self, name: str, identity: str) -> Version | None:
-        return next((version for version in self.versions(name) if version.tags.get(IDENTITY) == identity), None)
-
     def download(self, version: Version, artifact: str, folder: Path) -> Path | None:
         places = self.tracker.home.query(
             "SELECT artifact_uri FROM runs WHERE run_uuid = ? AND artifact_uri LIKE 'file:%'", version.run_id
@@ -49,6 +46,3 @@ class HomeRegistry(Registry):
             return None
         copy = shutil.copytree if source.is_dir() else shutil.copyfile
         return Path(copy(source, folder / source.name))
-
-    def _get(self, name: str, number: int | None) -> Version | None:
-        return next((version for version in self.versions(name) if version.number == number), None)
