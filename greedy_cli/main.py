@@ -1,5 +1,7 @@
 """The `greedy` command. Commands import what they need when they run, so that `--help` is instant."""
 
+import atexit
+import gc
 import json
 import sys
 from collections.abc import Sequence
@@ -41,6 +43,7 @@ def _options(
 def main(arguments: Sequence[str] | None = None) -> None:
     """Exit 0 on success, 2 on bad input and 1 on anything else."""
     arguments = sys.argv[1:] if arguments is None else list(arguments)
+    _collect_less()
     try:
         with showing_progress():
             app(arguments, prog_name="greedy")
@@ -52,3 +55,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
             raise
         print(f"error: {message}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)
+
+
+def _collect_less() -> None:
+    """Imports make a million objects that all stay, and the collector would walk them again and again, and at exit."""
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
