@@ -19,14 +19,15 @@ from tables import Table, kept_or_temporary
 from torch import Tensor
 
 from greedy_core.datasets.dataset import Dataset
-from greedy_core.task.labels import Labels
-from greedy_core.evaluation.labelling import choose, importance, narrowed
 from greedy_core.disturbances.settings import Disturbances
+from greedy_core.evaluation.labelling import choose, importance, narrowed
 from greedy_core.features.layout import Layout
 from greedy_core.finetune import fine_tune
 from greedy_core.finetune.base import Tuned, TunerSettings
 from greedy_core.finetune.linear import LinearSettings
 from greedy_core.stack import Stack
+from greedy_core.task import numbered
+from greedy_core.task.labels import Labels
 
 LABELS = 150
 ROUNDS = 3
@@ -55,11 +56,11 @@ class Problem:
     def of_codes(codes_file: Path, labels_file: Path) -> "Problem":
         codes = torch.from_numpy(np.load(codes_file))
         values = torch.from_numpy(np.load(labels_file)).float()
-        classes = int(values.max()) + 1
+        task = numbered(int(values.max()) + 1)
         cut = len(codes) * 3 // 5
         train = Dataset.of(codes[:cut], Layout(gaussian=codes.shape[1]))
         head = LinearSettings(kind="linear", disturbances=Disturbances())
-        return Problem(Stack(), head, train, Labels(values[:cut], classes), codes[cut:], Labels(values[cut:], classes))
+        return Problem(Stack(), head, train, Labels(values[:cut], task), codes[cut:], Labels(values[cut:], task))
 
     def errors(self, seed: int) -> dict[str, float]:
         """The test error in percent with random labels, and with chosen ones from the same pool."""
@@ -74,7 +75,8 @@ class Problem:
         taken = torch.zeros(len(pool), dtype=torch.bool)
         for _ in range(ROUNDS):
             network = self.fit(pool[taken], seed) if taken.any() else None
-            weights = importance(network.predict(features)[~taken], int(taken.sum())) if network else None
+            task = self.labels.task
+            weights = importance(task, network.predict(features)[~taken], int(taken.sum())) if network else None
             codes = narrowed((network or self.stack).encode(features))
             candidates = (~taken).nonzero().flatten()
             taken[candidates[choose(codes[~taken], codes[taken], LABELS // ROUNDS, weights)]] = True

@@ -24,13 +24,14 @@ from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy, dropout, linear
 
 from greedy_core.datasets.dataset import Dataset
-from greedy_core.task.labels import Labels
 from greedy_core.features.layout import Layout
 from greedy_core.finetune import TunerSpec, fine_tune
 from greedy_core.finetune.base import Tuned
 from greedy_core.learners import LayerSpec, load_layer
 from greedy_core.learners.base import Layer
 from greedy_core.stack import train_layer, untrained
+from greedy_core.task import numbered
+from greedy_core.task.labels import Labels
 from greedy_core.training.device import choose_device
 from greedy_core.training.native import has_bf16
 from greedy_core.training.session import Session
@@ -136,7 +137,8 @@ def greedy_rbm(problem: Problem) -> Result:
 
 def trained_layer(problem: Problem, kind: str, session: Session) -> Layer:
     settings = TypeAdapter(LayerSpec).validate_python(problem.layer(kind))
-    return train_layer(settings, problem.data, seed=0, labels=Labels(problem.labels.float(), CLASSES), session=session)
+    labels = Labels(problem.labels.float(), numbered(CLASSES))
+    return train_layer(settings, problem.data, seed=0, labels=labels, session=session)
 
 
 def greedy_layer(problem: Problem, kind: str) -> Result:
@@ -214,7 +216,8 @@ def fine_tuned(problem: Problem, session: Session) -> Tuned:
     stack = untrained([TypeAdapter(LayerSpec).validate_python(problem.layer("rbm"))], problem.data, seed=0)
     options = problem.training | {"dropout": DROPOUT, "validation_fraction": 0}
     settings = TypeAdapter(TunerSpec).validate_python({"kind": "backprop", **options})
-    return fine_tune(settings, stack, problem.data, Labels(problem.labels.float(), CLASSES), seed=0, session=session)
+    labels = Labels(problem.labels.float(), numbered(CLASSES))
+    return fine_tune(settings, stack, problem.data, labels, seed=0, session=session)
 
 
 def greedy_backprop(problem: Problem) -> Result:

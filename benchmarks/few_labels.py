@@ -15,13 +15,13 @@ from tempfile import TemporaryDirectory
 import torch
 
 from greedy_core.datasets.dataset import Dataset
-from greedy_core.task.labels import Labels
 from greedy_core.datasets.prepare import prepare
 from greedy_core.datasets.split import draw_labels
 from greedy_core.features.layout import Layout
 from greedy_core.finetune import fine_tune
 from greedy_core.spec import load_spec
 from greedy_core.stack import pretrain, resolve, untrained
+from greedy_core.task.labels import Labels
 
 STARTS = {"pretrained": pretrain, "scratch": untrained}
 

@@ -14,7 +14,6 @@ import torch
 import yaml
 from sklearn.ensemble import RandomForestClassifier
 
-from greedy_core.task.labels import Labels
 from greedy_core.datasets.prepare import prepare
 from greedy_core.datasets.split import draw_labels
 from greedy_core.finetune import fine_tune
@@ -22,6 +21,7 @@ from greedy_core.finetune.backprop import BackpropSettings
 from greedy_core.spec import apply_overrides, parse_spec
 from greedy_core.stack import pretrain
 from greedy_core.suggest import suggest
+from greedy_core.task.labels import Labels
 
 
 def main() -> None:

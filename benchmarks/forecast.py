@@ -3,7 +3,7 @@
 python benchmarks/forecast.py SPEC …
 """
 
-import sys
+import argparse
 import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -14,8 +14,10 @@ from greedy_core.spec import load_spec
 from greedy_core.stack import pretrain, resolve
 
 
-def main(specs: list[str]) -> None:
-    for path in map(Path, specs):
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("specs", nargs="+", type=Path)
+    for path in parser.parse_args().specs:
         spec = load_spec(path, [])
         with TemporaryDirectory() as folder:
             data = prepare(spec.data, Path(folder, "prepared"), seed=spec.seed).train
@@ -28,4 +30,4 @@ def main(specs: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    main()

@@ -21,9 +21,13 @@ from torch import Tensor
 from transformers import AutoImageProcessor, AutoModel
 
 from greedy_core.datasets.prepare import prepare
+from greedy_core.modalities.photos import Photos
+from greedy_core.modalities.texts import Texts
 from greedy_core.spec import parse_spec
 from greedy_core.stack import pretrain
-from greedy_core.suggest import PHOTO_ENCODER, TEXT_ENCODER
+
+PHOTO_ENCODER = Photos.hub_encoder.value
+TEXT_ENCODER = Texts.hub_encoder.value
 
 Encoding = Callable[[], Tensor]
 

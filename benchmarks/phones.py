@@ -15,7 +15,6 @@ import pandas as pd
 import torch
 import yaml
 
-from greedy_core.task.labels import Labels
 from greedy_core.datasets.prepare import Prepared, prepare
 from greedy_core.evaluation.metrics import test_metrics
 from greedy_core.finetune import fine_tune
@@ -23,6 +22,7 @@ from greedy_core.model import Model
 from greedy_core.spec import apply_overrides, parse_spec
 from greedy_core.stack import pretrain, untrained
 from greedy_core.suggest import suggest
+from greedy_core.task.labels import Labels
 
 
 def written_by_init(folder: Path, utterances: int) -> str:

@@ -20,9 +20,9 @@ from sklearn.neural_network import MLPClassifier
 import greedy
 from greedy_cli.progress import showing_progress
 from greedy_core import generative
+from greedy_core.drawing.images import image_grid
 from greedy_core.model import Model
 from greedy_core.readers.array_files import read_idx
-from greedy_core.drawing.images import image_grid
 
 CONFIDENT = 0.8
 

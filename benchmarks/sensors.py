@@ -19,7 +19,6 @@ import pandas as pd
 import torch
 import yaml
 
-from greedy_core.task.labels import Labels
 from greedy_core.datasets.prepare import Prepared, prepare
 from greedy_core.evaluation.baselines import Predictor, fit_baseline
 from greedy_core.evaluation.comparison.compare import compare
@@ -28,6 +27,7 @@ from greedy_core.finetune import fine_tune
 from greedy_core.spec import Spec, apply_overrides, parse_spec
 from greedy_core.stack import Stack, pretrain
 from greedy_core.suggest import suggest
+from greedy_core.task.labels import Labels
 
 GIVEN = {"group": "person", "sequence": {"by": "recording", "time": "step", "window": 128}}
 STRETCHES = 10  # of each class
@@ -57,11 +57,11 @@ def few_labels(data: Prepared, draw: int) -> Labels:
     starts = starts[changes[starts] == changes[starts + STRETCH - 1]]
     random = np.random.default_rng(draw)
     kept = np.full_like(values, np.nan)
-    for label in range(every.classes):
+    for label in range(every.task.outputs):
         for start in random.choice(starts[values[starts] == label], STRETCHES, replace=False):
             kept[start : start + STRETCH] = label
-    by_window = data.train.labels_of(Labels(torch.from_numpy(kept), every.classes))
-    return Labels(by_window.values, every.classes, data.groups)
+    by_window = data.train.labels_of(Labels(torch.from_numpy(kept), every.task))
+    return Labels(by_window.values, every.task, data.groups)
 
 
 @torch.no_grad()

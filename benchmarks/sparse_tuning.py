@@ -13,7 +13,6 @@ import torch
 from speed import hardware, read_idx
 
 from greedy_core.datasets.dataset import Dataset
-from greedy_core.task.labels import Labels
 from greedy_core.features.layout import Layout
 from greedy_core.finetune import fine_tune
 from greedy_core.finetune.backprop import BackpropSettings
@@ -21,6 +20,8 @@ from greedy_core.finetune.base import Tuned
 from greedy_core.learners.autoencoder import AutoencoderSettings
 from greedy_core.learners.sparse_coding import SparseCodingSettings
 from greedy_core.stack import pretrain
+from greedy_core.task import numbered
+from greedy_core.task.labels import Labels
 from greedy_core.training.native import build, has_bf16
 from greedy_core.training.session import Session
 
@@ -39,7 +40,7 @@ def main() -> None:
     images = read_idx(arguments.folder, "images-idx3", 16).view(-1, 784)
     classes = read_idx(arguments.folder, "labels-idx1", 8).float()
     data = Dataset.of(images[TRAINING] / 255, Layout(bernoulli=784))
-    labels = Labels(classes[TRAINING], 10).without(torch.arange(arguments.labels, data.rows))
+    labels = Labels(classes[TRAINING], numbered(10)).without(torch.arange(arguments.labels, data.rows))
 
     size = {"units": arguments.units, "epochs": 2}
     autoencoders = pretrain([AutoencoderSettings(kind="autoencoder", **size)] * 2, data, seed=0)

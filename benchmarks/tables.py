@@ -20,7 +20,6 @@ import pandas as pd
 import torch
 from few_labels import error
 
-from greedy_core.task.labels import Labels
 from greedy_core.datasets.prepare import Prepared, prepare
 from greedy_core.datasets.split import draw_labels
 from greedy_core.evaluation.baselines import Predictor, fit_baseline
@@ -29,6 +28,8 @@ from greedy_core.learners import load_layer
 from greedy_core.spec import Spec, load_spec
 from greedy_core.stack import Stack, pretrain, resolve, untrained
 from greedy_core.suggest import suggest
+from greedy_core.task import numbered
+from greedy_core.task.labels import Labels
 
 RIVALS = ["catboost", "random_forest", "linear"]
 METHODS = ["pretrained", "scratch", *RIVALS]
@@ -58,7 +59,7 @@ class Table:
         rows = table[~held].reset_index(drop=True)
 
         codes, classes = rows[self.target].factorize()
-        drawn = draw_labels(Labels(torch.tensor(codes).float(), len(classes)), LABELS_AT_INIT, seed=0)
+        drawn = draw_labels(Labels(torch.tensor(codes).float(), numbered(len(classes))), LABELS_AT_INIT, seed=0)
         few_labels = rows[self.target].where(rows.index.isin(drawn.known.numpy()))
         file = self.folder / "train.csv"
         rows.assign(**{self.target: few_labels}).to_csv(file, index=False)

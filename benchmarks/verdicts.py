@@ -9,7 +9,6 @@ from collections import Counter
 import torch
 
 from greedy_core.datasets.dataset import Dataset
-from greedy_core.task.labels import Labels
 from greedy_core.evaluation.comparison.compare import compare
 from greedy_core.evaluation.comparison.trials import design
 from greedy_core.evaluation.comparison.verdict import Comparison
@@ -18,6 +17,8 @@ from greedy_core.finetune.backprop import BackpropSettings
 from greedy_core.learners.autoencoder import AutoencoderSettings
 from greedy_core.learners.rbm import RBMSettings
 from greedy_core.stack import pretrain
+from greedy_core.task import numbered
+from greedy_core.task.labels import Labels
 
 ROWS, TEST_ROWS, WIDTH, BUDGET = 300, 200, 10, 60
 
@@ -36,7 +37,7 @@ def noise_problem(seed: int, repeats: int) -> Comparison:
         if shares
         else torch.randn(rows, generator=random)
     )
-    data, labels = Dataset.of(x, Layout(gaussian=WIDTH)), Labels(y.float(), len(shares))
+    data, labels = Dataset.of(x, Layout(gaussian=WIDTH)), Labels(y.float(), numbered(len(shares)))
     train, test = torch.arange(rows).split(ROWS)
     held_out = (None, None) if seed // 4 % 3 == 2 else (data.subset(test), labels.subset(test))
     trials = design(data.subset(train), labels.subset(train), *held_out, seed=seed, repeats=repeats, budget=BUDGET)

@@ -15,17 +15,17 @@ import pandas as pd
 import torch
 
 from greedy_core.answers.coverage import Calibration
-from greedy_core.task.labels import Labels
+from greedy_core.datasets.folds import deal
 from greedy_core.datasets.prepare import Prepared, prepare
 from greedy_core.datasets.spec import DataSpec
 from greedy_core.evaluation.cross_validation import CrossValidation
 from greedy_core.evaluation.effort import Effort
-from greedy_core.datasets.folds import deal
 from greedy_core.finetune import fine_tune
 from greedy_core.finetune.semi_supervised.settings import SemiSupervisedSettings
 from greedy_core.learners.autoencoder import AutoencoderSettings
 from greedy_core.model import Model
 from greedy_core.stack import Output, Stack, pretrain
+from greedy_core.task.labels import Labels
 from greedy_core.training.session import Session
 
 LAYERS = [
@@ -57,7 +57,7 @@ def pretrained(table: pd.DataFrame, folder: Path) -> tuple[Prepared, Stack]:
 def only(labels: Labels, rows: np.ndarray) -> Labels:
     values = torch.full_like(labels.values, torch.nan)
     values[rows] = labels.values[rows]
-    return Labels(values, labels.classes)
+    return Labels(values, labels.task)
 
 
 def fitted(data: Prepared, stack: Stack, labels: Labels, seed: int) -> Model:
@@ -71,16 +71,17 @@ def score(draws: int, folder: Path) -> None:
     found = []
     for seed in range(draws):
         labels = only(data.labels, np.random.default_rng(seed).permutation(data.train.rows)[:LABELS])
-        fold_of = deal(labels.values[labels.known].numpy(), 5, seed)
+        folds = deal(labels, 5, seed)
         shared = Output(stack, lambda: data.train)
-        validation = CrossValidation(data.train, labels, fold_of, shared, [], TUNER, Effort(folds=5), ["linear"], seed)
+        validation = CrossValidation(data.train, folds, shared, [], TUNER, Effort(folds=5), ["linear"], seed)
         out_of_fold = validation.run(Session())
-        scored = out_of_fold.scored(labels, data.target)
-        model = replace(fitted(data, stack, labels, seed), calibration=Calibration.of(scored.outputs, scored.truth))
+        scored = out_of_fold.scored(labels)
+        calibration = Calibration.of(scored.task, scored.outputs, scored.truth)
+        model = replace(fitted(data, stack, labels, seed), calibration=calibration)
 
         answers = model.predict(new, coverage=0.9)
         error = (answers["prediction"] != new["target"]).mean()
-        metrics = out_of_fold.metrics(labels, data.target)
+        metrics = out_of_fold.metrics(labels)
         in_set = [
             label in text.split("|") for label, text in zip(new["target"], answers["prediction_set"], strict=True)
         ]

@@ -231,6 +231,7 @@ def train_layer(
         if labels is None or not len(labels.known):
             raise InputError(f"{name} is `{settings.kind}`, which needs labels. Set data.target or data.labels.")
         lesson = lesson.labelled()
+    settings = settings.above(below.top.settings) if below.top else settings
     settings = as_applied(settings).resolve(data.layout, lesson.data.rows)
 
     sample = lesson.data.sample(SHAPED_SAMPLE_ROWS if settings.patch else SAMPLE_ROWS)

@@ -49,19 +49,22 @@ def hold_out(labels: Labels, rows: int, seed: int) -> Fold:
     turns = _turns(labels, seed)
     sizes = turns.bincount()
     count = max(1, round(len(sizes) * rows / len(turns)))
-    evenly_spaced = (np.arange(count) + np.random.default_rng(seed).random()) * len(sizes) / count
-    first_choices = torch.from_numpy(evenly_spaced.astype(int))
+    random = np.random.default_rng(seed)
+    evenly_spaced = ((np.arange(count) + random.random()) * len(sizes) / count).astype(int)
+    others = random.permutation(np.setdiff1d(np.arange(len(sizes)), evenly_spaced))
     strata = labels.given.strata
-    members = turns.argsort().split(sizes.tolist())
+    by_turn = turns.argsort()
+    ends = sizes.cumsum(dim=0)
     left = strata.bincount()
     is_held = torch.zeros(len(turns), dtype=torch.bool)
     total = 0
-    for tried, turn in enumerate(dict.fromkeys([*first_choices.tolist(), *range(len(sizes))])):
+    for tried, turn in enumerate(np.concatenate([evenly_spaced, others])):
         if tried >= count and total >= rows:
             break
-        taken = strata[members[turn]].bincount(minlength=len(left))
+        members = by_turn[ends[turn] - sizes[turn] : ends[turn]]
+        taken = strata[members].bincount(minlength=len(left))
         if total + sizes[turn] <= len(turns) / 2 and (left > taken)[taken > 0].all():
-            is_held[members[turn]] = True
+            is_held[members] = True
             left -= taken
             total += int(sizes[turn])
     return Fold(labels, labels.known[is_held])

@@ -80,8 +80,9 @@ class OutOfFold:
             f"{name}_constant": self.scored(labels, CONSTANT).error,
             f"{name}_rival": self.scored(labels, self.best_rival(labels)).error,
         }
-        if balanced := labels.task.metrics(model.outputs, model.truth).get("balanced_accuracy"):
-            metrics["cv_balanced_accuracy"] = balanced
+        others = labels.task.metrics(model.outputs, model.truth)
+        if "balanced_accuracy" in others:
+            metrics["cv_balanced_accuracy"] = others["balanced_accuracy"]
         return metrics
 
     def summary(self, labels: Labels, estimate: str) -> str:

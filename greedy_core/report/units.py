@@ -72,7 +72,8 @@ def _favourites(stack: Stack, features: Tensor, preprocessor: Preprocessor) -> S
     codes = features
     for depth, layer in enumerate(stack.layers, start=1):
         codes = layer.encode(codes)
-        own = codes[:, : layer.settings.units]  # a table's other columns pass through the first layer, after these
+        # A table's other columns pass through the first layer, after the units of each text column.
+        own = codes[:, : layer.settings.units * max(1, len(layer.layout.texts))]
         units = own.std(dim=0, correction=0).argsort(descending=True, stable=True)[:FAVOURITE_UNITS]
         rankings = own[:, units].argsort(dim=0, descending=True, stable=True)[:FAVOURITE_ROWS]
         headings = [f"f{unit}" for unit in units.tolist()]

@@ -106,6 +106,10 @@ class Task(Config, ABC):
     def prediction(self, logits: Tensor) -> Tensor:
         return self.units.mean(logits)
 
+    def in_range(self, fitted: Tensor) -> Tensor:
+        """Outputs from a least-squares fit to the targets, which may overshoot them."""
+        return fitted.clamp(0, 1) if self.units.bernoulli else fitted
+
     def strata(self, values: Tensor) -> Tensor:
         """The kind of each label, such as its class. Every split keeps some of each. −1 is a kind that is unknown."""
         return torch.zeros_like(values, dtype=torch.long)

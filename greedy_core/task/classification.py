@@ -135,6 +135,10 @@ class Classification(Task):
         certain = torch.eye(self.outputs, device=values.device)
         return certain * (1 - smoothing) + smoothing / self.outputs, values.long()
 
+    def in_range(self, fitted: Tensor) -> Tensor:
+        positive = fitted.clamp(min=0)
+        return positive / positive.sum(dim=1, keepdim=True)  # they summed to 1 before, so some are positive
+
     def strata(self, values: Tensor) -> Tensor:
         return values.nan_to_num().long()
 

@@ -1,15 +1,17 @@
 """Thresholds, coverage and reasons."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 
 from greedy_core.answers.coverage import Calibration
-from greedy_core.task.base import Target
 from greedy_core.errors import InputError
-from greedy_core.finetune.backprop import Network
+from greedy_core.finetune.shared.network import Network
 from greedy_core.model import Model
 from greedy_core.stack import Stack
+from greedy_core.task.classification import Classification
+from greedy_core.task.regression import Regression
 from tests.support.tables import people, prepared
 from tests.support.toy import tuner_settings
 
@@ -24,7 +26,8 @@ def model(tmp_path_factory):
     weight = torch.zeros(2, len(names))
     weight[1, names.index("income")] = -1
     weight[1, names.index("city=Lyon")] = -3
-    network = Network(tuner_settings(kind="linear"), Stack(), 2, {"0.weight": weight, "0.bias": torch.zeros(2)})
+    tensors = {"0.weight": weight, "0.bias": torch.zeros(2)}
+    network = Network(tuner_settings(kind="linear"), Stack(), data.target, tensors)
     return Model(data.preprocessor, Stack(), network, data.target)
 
 
@@ -61,18 +64,18 @@ def test_an_option_that_cannot_be_met_is_refused(model, option, message):
 @pytest.mark.parametrize("classes", [(), ("a", "b", "c")])
 def test_of_twenty_rows_exactly_eighteen_are_covered_by_the_other_nineteen(classes):
     random = np.random.default_rng(0)
-    target = Target(task="classification" if classes else "regression", classes=classes)
+    task = Classification(classes=classes) if classes else Regression()
     outputs = random.dirichlet(np.ones(3), 20) if classes else random.normal(size=(20, 1))
     truth = random.integers(3, size=20) if classes else random.normal(size=20)
 
     covered = 0
     for row in range(20):
-        calibration = Calibration.of(np.delete(outputs, row, axis=0), np.delete(truth, row))
-        found = calibration.columns(outputs[[row]], target, 0.9).iloc[0]
+        calibration = Calibration.of(task, np.delete(outputs, row, axis=0), np.delete(truth, row))
+        found = pd.DataFrame(task.within(outputs[[row]], calibration.allowed_miss(0.9))).iloc[0]
         if classes:
             covered += classes[truth[row]] in found["prediction_set"].split("|")
         else:
             covered += found["lower"] <= truth[row] <= found["upper"]
     assert covered == 18
     with pytest.raises(InputError, match=r"Ask for 0\.95 or less"):
-        calibration.columns(outputs, target, 0.99)
+        calibration.allowed_miss(0.99)

@@ -72,7 +72,7 @@ def test_the_pretend_gpu_refuses_what_cuda_refuses(misuse, complaint):
 @pytest.mark.parametrize("name", MODELS)
 def test_samples_are_the_same_on_a_gpu(name, monkeypatch):
     model = MODELS[name]
-    has_classes = bool(model.tuned and model.tuned.classes)
+    has_classes = bool(model.tuned and model.tuned.task and model.tuned.task.classes)
     given = random_rows(model.stack.layers[0].layout, 1), torch.tensor([[True, True, False, False]])
 
     def draw():

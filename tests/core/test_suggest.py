@@ -85,3 +85,9 @@ def test_a_sensor_tables_labels_are_counted_in_stretches(tmp_path):
     text = suggest([path], path.name, "activity", settings={"sequence": SEQUENCE, "group": "person"})
     assert "300 of them labelled, in 6 stretches" in text
     assert "6 labelled stretches are too few" in text
+
+
+def test_windows_too_short_for_convolutions_get_a_tables_layers(tmp_path):
+    np.save(path := tmp_path / "windows.npy", np.random.default_rng(0).normal(size=(70, 8, 3)))
+    spec, _ = suggested(path, settings={"shape": [8, 3]})
+    assert [(layer.patch, layer.noise) for layer in spec.layers] == [(None, "swap"), (None, None)]

@@ -10,6 +10,7 @@ from greedy_core.features.layout import Layout
 from greedy_core.learners.rbm import RBM, RBMSettings
 from greedy_core.randomness import Random
 from greedy_core.stack import Stack
+from greedy_core.task import numbered
 from tests.support.toy import all_states
 
 
@@ -31,9 +32,10 @@ def model_of(*layers):
 
 def random_tuned(settings, stack, classes, scale=1.0):
     """A fine-tuned model with random weights, so that recognition and generation disagree."""
-    random, start = Random(7), settings.net(stack, classes).tensors()
+    task = None if classes is None else numbered(classes)
+    random, start = Random(7), settings.net(stack, task).tensors()
     tensors = {name: tensor + scale * random.normal(tensor.shape) / 2 for name, tensor in start.items()}
-    return SimpleNamespace(stack=stack, tuned=settings.restore(stack, classes, tensors))
+    return SimpleNamespace(stack=stack, tuned=settings.restore(stack, task, tensors))
 
 
 def joint(net):

@@ -7,10 +7,11 @@ import torch
 from torch.testing import assert_close
 
 from greedy_core.datasets.dataset import Dataset
-from greedy_core.task.labels import Labels
 from greedy_core.features.layout import Layout
 from greedy_core.finetune import TunerSpec, fine_tune
 from greedy_core.stack import Stack, train_layer
+from greedy_core.task import numbered
+from greedy_core.task.labels import Labels
 from greedy_core.training import native
 from greedy_core.training.session import Session
 from tests.support.boltzmann import random_rbm
@@ -28,7 +29,7 @@ LAYOUTS = {
 def problem(name):
     """Rows, and labels for most of them: three classes for the bits, and a value for the table."""
     rows = random_rows(LAYOUTS[name], ROWS)
-    labels = Labels(rows[:, 0] + rows[:, 1], 3 if name == "bits" else 0)
+    labels = Labels(rows[:, 0] + rows[:, 1], numbered(3 if name == "bits" else 0))
     labels.values[::10] = torch.nan
     return Dataset.of(rows, LAYOUTS[name]), labels
 

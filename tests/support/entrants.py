@@ -1,10 +1,10 @@
 """Champions and challengers, trained as a run trains them but with no service."""
 
+from greedy_core.datasets.folds import deal
 from greedy_core.datasets.spent import SpentLabels
 from greedy_core.evaluation.comparison.trials import MIN_TEST_ROWS
 from greedy_core.evaluation.cross_validation import CrossValidation
 from greedy_core.evaluation.effort import Effort
-from greedy_core.datasets.folds import deal
 from greedy_core.evaluation.promotion.entrant import Entrant
 from greedy_core.evaluation.promotion.evidence import Evidence
 from greedy_core.evaluation.promotion.gate import rule
@@ -31,14 +31,10 @@ class Run:
 
     def _folds(self):
         data = self.data
-        known = data.labels.known
-        groups = None if data.labels.groups is None else data.labels.groups[known].numpy()
-        fold_of = deal(data.labels.values[known].numpy(), 5, 0, groups)
+        folds = deal(data.labels, 5, seed=0)
         shared = Output(self.model.stack, lambda: data.train)
         tuner = self.model.tuned.settings
-        return CrossValidation(data.train, data.labels, fold_of, shared, [], tuner, Effort(folds=5), [], 0).run(
-            Session()
-        )
+        return CrossValidation(data.train, folds, shared, [], tuner, Effort(folds=5), [], 0).run(Session())
 
     def _entrant(self, folds):
         evidence = Evidence.from_bytes(Evidence.of(self.data, folds).to_bytes())

@@ -48,7 +48,7 @@ TUNERS = every_kind(
     [
         {"kind": "backprop", "epochs": 10},
         {"kind": "backprop", "epochs": 10, "dropout": 0.1, "adversarial": 0.1, "validation_fraction": 0.5},
-        {"kind": "linear", "epochs": 20},
+        {"kind": "linear"},
         {"kind": "semi_supervised", "epochs": 20, "batch_size": 60, "learning_rate": 0.01},
         {"kind": "autoencoder", "epochs": 20, "learning_rate": 0.01},
         {"kind": "up_down", "epochs": 20, "batch_size": 30},

@@ -8,12 +8,13 @@ from tempfile import TemporaryDirectory
 import torch
 
 from greedy_core.datasets.dataset import Dataset
-from greedy_core.task.labels import Labels
 from greedy_core.features.layout import Layout
 from greedy_core.finetune import fine_tune
 from greedy_core.learners.convolution import as_applied
 from greedy_core.randomness import Random
 from greedy_core.stack import Stack, train_layer, transform, untrained
+from greedy_core.task import numbered
+from greedy_core.task.labels import Labels
 from tests.support import brief
 from tests.support.kinds import LEARNERS, TUNERS, name_of
 from tests.support.pictures import stripes
@@ -26,7 +27,7 @@ SHORT = {"epochs": 2, "batch_size": 110}
 
 
 def labelled(data, values, classes):
-    return data, Labels(values.float().where(torch.arange(data.rows) % 3 > 0, torch.nan), classes)
+    return data, Labels(values.float().where(torch.arange(data.rows) % 3 > 0, torch.nan), numbered(classes))
 
 
 def photos(rows=ROWS, classes=3):
@@ -43,7 +44,7 @@ def drawn(layout, classes=2):
 
 def in_groups():
     data, labels = drawn(brief.LAYOUTS["bits"])
-    return data, Labels(labels.values, labels.classes, torch.arange(ROWS) // 6)
+    return data, Labels(labels.values, labels.task, torch.arange(ROWS) // 6)
 
 
 def peaks():
@@ -181,7 +182,8 @@ TUNER_PATHS = [
     *(TunerPath({"kind": "linear"}, on, PATCHES) for on in ("photos", "few photos", "photos with a value")),
     *(TunerPath({"kind": "linear"}, on, PATCHES) for on in ("series", "clips", "frames")),
     *(TunerPath({"kind": "linear", "guesses": 50}, on, PATCHES) for on in ("photos", "few photos")),
-    TunerPath({"kind": "linear"}, "few photos", PATCHES | {"units": 64}),  # codes that are wider than they are many
+    TunerPath({"kind": "linear"}, "few photos", PATCHES | {"units": 400}),  # codes wide enough for least squares
+    TunerPath({"kind": "linear", "rounds": 1, "neighbours": 4}, "bits", DENSE),
     TunerPath({"kind": "linear", "guesses": 50}, "bits", DENSE),
     TunerPath({"kind": "linear", "disturbances": {"swap": 0.2}, "class_weights": "none"}, "table with classes", DENSE),
     TunerPath({"kind": "linear", "validation_fraction": 0.3, "patience": 1, "label_smoothing": 0.1}, "bits", DENSE),
@@ -210,10 +212,15 @@ TUNER_PATHS = [
     TunerPath({"kind": "autoencoder"}, "bits", {"kind": "sparse_coding", "units": 6}),
     TunerPath({"kind": "semi_supervised", "warp": 0.5, "trust": 0.5, "align_classes": False}, "peaks", DENSE),
     TunerPath({"kind": "semi_supervised", "denoising": 1, "adversarial": 0.1, "consistency": 0.5}, "bits", DENSE),
-    TunerPath({"kind": "semi_supervised", "taper": True, "smoother": False}, "table with classes", DENSE),
+    TunerPath({"kind": "semi_supervised", "taper": False, "smoother": False}, "table with classes", DENSE),
     TunerPath({"kind": "semi_supervised", "noise_level": 0.1, "dropout": 0.1}, "table with classes", DENSE),
     TunerPath({"kind": "self_training", "rounds": 1, "neighbours": 4}, "texts", NGRAMS),
     TunerPath({"kind": "self_training"}, "photos", PATCHES),
+    TunerPath(
+        {"kind": "self_training", "guesses": 50, "disturbances": {"noise": 0.1}, "class_weights": "balanced"},
+        "bits",
+        DENSE,
+    ),
     TunerPath({"kind": "knn", "neighbours": 3}, "few photos", PATCHES),
     TunerPath({"kind": "autoencoder", "loss": "squared"}, "bits", DENSE),
     TunerPath({"kind": "up_down", "persistent": False, "gibbs_steps": 1, "discriminative": 0}, "bits", RBM),

@@ -6,11 +6,13 @@ import torch
 from pydantic import TypeAdapter
 
 from greedy_core.datasets.dataset import Dataset
-from greedy_core.task.labels import Labels
 from greedy_core.features.layout import Layout
 from greedy_core.finetune import TunerSpec
 from greedy_core.learners import LayerSpec
 from greedy_core.randomness import Random
+from greedy_core.task import numbered
+from greedy_core.task.labels import Labels
+from greedy_core.training.chain import Dense
 from greedy_core.training.session import Session
 
 _LAYER, _TUNER = TypeAdapter(LayerSpec), TypeAdapter(TunerSpec)
@@ -31,6 +33,10 @@ def random_layer(kind, units, layout, scale=0.7, **options):
     return layer.with_tensors({name: scale * random.normal(t.shape) for name, t in layer.tensors.items()})
 
 
+def random_head(inputs, outputs):
+    return Dense({"weight": Random(0).normal((outputs, inputs)) / 10, "bias": torch.zeros(outputs)})
+
+
 def random_rows(layout, rows, seed=2):
     return layout.sample(torch.zeros(rows, layout.width), Random(seed))
 
@@ -44,7 +50,7 @@ def prototypes(rows=300, seed=0):
     patterns, random = Random(0).bernoulli(torch.full((3, 24), 0.5)), Random(seed + 1)
     classes = random.integers(3, [rows])
     features = (patterns[classes] - random.bernoulli(torch.full((rows, 24), 0.1))).abs()
-    return Dataset.of(features, Layout(bernoulli=24)), Labels(classes.float(), 3)
+    return Dataset.of(features, Layout(bernoulli=24)), Labels(classes.float(), numbered(3))
 
 
 class Killed(Exception):

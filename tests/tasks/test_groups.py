@@ -2,11 +2,10 @@
 
 import pytest
 
-from greedy_core.evaluation.effort import Effort
+from greedy_core.datasets.folds import deal
 from greedy_core.spec import parse_spec
 from greedy_infra.settings import Settings
 from greedy_infra.store import Store
-from greedy_tasks.scoring.folds import _fold_of
 from greedy_tasks.stored.data import hiding, open_prepared, prepare_data, training_rows, validation_rows
 from tests.support.recordings import recordings
 
@@ -30,6 +29,6 @@ def test_a_sweep_keeps_back_whole_groups(stored, hidden):
 
 def test_each_group_is_in_one_fold(stored):
     prepared = open_prepared(*stored)
-    folds = _fold_of(prepared, Effort(folds=3), seed=0)
-    assert set(folds) == {0, 1, 2}
-    assert len(set(zip(prepared.groups.tolist(), folds, strict=True))) == len(prepared.groups.unique())
+    groups = [prepared.groups[fold.held].unique().tolist() for fold in deal(prepared.labels, 3, seed=0)]
+    assert len(groups) == 3
+    assert sorted(group for of_fold in groups for group in of_fold) == prepared.groups.unique().tolist()

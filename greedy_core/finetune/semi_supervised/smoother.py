@@ -55,13 +55,10 @@ class Smoother:
     def tensors(self) -> dict[str, Tensor]:
         return {PREFIX + field.name: getattr(self, field.name) for field in fields(self)}
 
-    def blend(self, features: Tensor, others: Tensor, task: Task | None) -> Tensor:
+    def blend(self, features: Tensor, others: Tensor, task: Task) -> Tensor:
         """Average its own predictions with the `others`."""
         own = _nearness(features, self.landmarks, self.scales) @ self.weight + self.bias
-        if task and task.classes:
-            own = own.clamp(min=0)
-            own = own / own.sum(dim=1, keepdim=True)  # they summed to 1 before, so some are positive
-        return others.lerp(own, self.share)
+        return others.lerp(task.in_range(own), self.share)
 
 
 class SmoothedNetwork(Network):
@@ -70,7 +67,7 @@ class SmoothedNetwork(Network):
     def predict(self, features: Tensor) -> Tensor:
         own = {name.removeprefix(PREFIX): tensor for name, tensor in self.weights.items() if name.startswith(PREFIX)}
         outputs = super().predict(features)
-        return Smoother(**own).blend(features, outputs, self.task) if own else outputs
+        return Smoother(**own).blend(features, outputs, self.task) if own and self.task else outputs
 
 
 def _landmarks(sample: Tensor, layout: Layout, random: Random) -> Tensor:

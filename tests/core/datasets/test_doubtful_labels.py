@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from greedy_core.task.base import Target
 from greedy_core.errors import InputError
+from greedy_core.task import fit_task
 from tests.support.tables import prepared
 
 ROWS = np.random.default_rng(0).normal(size=(120, 2))
@@ -44,9 +44,9 @@ def test_labels_that_differ_in_their_digits_are_different_classes(classes, tmp_p
 
 
 def test_other_spellings_of_a_number_match_where_there_is_no_doubt():
-    assert len(Target.fit(["1", "1.0", "2"], "classification").classes) == 2
+    assert len(fit_task(["1", "1.0", "2"], "classification").classes) == 2
     notes = []
-    assert Target.fit(["007", "08"]).encode([8, 7], notes).values.tolist() == [1, 0]
+    assert fit_task(["007", "08"]).encode([8, 7], notes).values.tolist() == [1, 0]
     assert "their digits differ" in notes[0]
 
 

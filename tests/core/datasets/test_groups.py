@@ -6,10 +6,9 @@ import pytest
 import torch
 from PIL import Image
 
-from greedy_core.datasets.split import spare_groups
+from greedy_core.datasets.folds import validation
 from greedy_core.errors import InputError
 from greedy_core.evaluation.comparison.trials import design
-from greedy_core.finetune.shared.supervision import split_validation
 from tests.support.tables import prepared
 
 
@@ -25,16 +24,20 @@ def people_in(data, rows):
     return set(data.preprocessor.inverse(rows.head(rows.rows).numpy())["mark"])
 
 
+def sides_of(data, fold):
+    return data.train.subset(fold.visible.known), data.train.subset(fold.held)
+
+
 def test_no_group_is_on_both_sides_of_a_split_or_a_fold(tmp_path):
     data = prepared(tmp_path, train=visits(), target="ill", group="person", test_fraction=0.2)
     assert data.preprocessor.columns == ["mark", "noise"]
     sides = [(data.train, data.test)]
     for seed in range(3):
-        sides.append([data.train.subset(rows) for rows in split_validation(data.labels, 0.15, seed)])
+        sides.append(sides_of(data, validation(data.labels, 0.15, seed)))
     folds = design(data.train, data.labels, None, None, seed=0, repeats=4, budget=400)
     for trial in folds.trials:
         sides.append((data.train.subset(trial.labels.known), folds.scored.subset(trial.scored)))
-        sides.append([data.train.subset(rows) for rows in split_validation(trial.labels, 0.15, 0)])
+        sides.append(sides_of(data, validation(trial.labels, 0.15, 0)))
     for first, second in sides:
         assert first.rows > second.rows > 0
         assert not people_in(data, first) & people_in(data, second)
@@ -44,15 +47,6 @@ def test_a_group_keeps_its_side_as_the_data_grows(tmp_path):
     before = prepared(tmp_path, train=visits(40, 5), group="person", test_fraction=0.3)
     after = prepared(tmp_path, train=visits(60, 8), group="person", test_fraction=0.3)
     assert people_in(before, before.test) == {mark for mark in people_in(after, after.test) if mark < 40}
-
-
-def test_spared_groups_take_no_class_away_and_never_half_the_rows():
-    groups = np.repeat(np.arange(8), [200, 10, 10, 10, 10, 10, 10, 10])
-    values = (groups == 7).astype(np.float32)
-    for seed in range(20):
-        spared = spare_groups(groups, values, classes=2, rows=40, seed=seed)
-        assert spared.sum() == 40
-        assert not set(groups[spared]) & {0, 7}
 
 
 def test_an_array_has_its_groups_beside_its_labels(tmp_path):

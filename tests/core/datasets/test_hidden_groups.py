@@ -7,10 +7,11 @@ import torch
 import yaml
 
 from greedy_core.datasets import hidden_groups
-from greedy_core.task.labels import Labels
 from greedy_core.evaluation.comparison.trials import design
 from greedy_core.finetune.semi_supervised.label_spreading import Fallback, neighbours_error
 from greedy_core.suggest import suggest
+from greedy_core.task import numbered
+from greedy_core.task.labels import Labels
 from tests.support.tables import people, prepared
 
 
@@ -94,18 +95,6 @@ def test_a_comparison_keeps_copies_together_and_hides_a_held_group_from_the_fine
 def test_trust_is_not_measured_on_a_rows_own_group():
     table = patients()[::5]
     features = torch.tensor(table.filter(like="x").to_numpy()).float()
-    labels = Labels(torch.tensor((table["ill"] == "yes").to_numpy()).float(), 2, torch.arange(300) // 5)
+    labels = Labels(torch.tensor((table["ill"] == "yes").to_numpy()).float(), numbered(2), torch.arange(300) // 5)
     assert Fallback.fit(features, labels).error > 0.3
     assert neighbours_error(features, labels, features[:0]) > 0.3
-
-
-def test_leaving_a_group_out_is_a_refit_without_it():
-    torch.manual_seed(0)
-    rows = torch.randn(12, 3).double()
-    labels = Labels(torch.randn(12), 0, torch.arange(12) // 3)
-    kernel = (-torch.cdist(rows, rows)).exp() + 0.1 * torch.eye(12)
-    targets = labels.targets.double()
-    refitted = kernel[:3, 3:] @ torch.linalg.solve(kernel[3:, 3:], targets[3:])
-    torch.testing.assert_close(
-        labels.left_out(kernel.inverse(), kernel.inverse() @ targets)[:3], targets[:3] - refitted
-    )

@@ -85,6 +85,13 @@ def test_a_spreadsheet_may_have_taken_the_zeros_off_a_name(tmp_path):
     assert labels_by_number(prepared(tmp_path, train="photos", labels=table_of(SHUFFLED, "{}"))) == right(SHUFFLED)
 
 
+def test_a_label_with_no_file_name_does_not_go_to_the_file_numbered_zero(tmp_path):
+    flat_folder(tmp_path, "{}.png")
+    table = table_of(range(1, COUNT), "{}.png")
+    table.loc[len(table)] = ["", "dog"]
+    assert labels_by_number(prepared(tmp_path, train="photos", labels=table)) == right(range(1, COUNT))
+
+
 def test_a_serial_number_is_not_taken_for_the_files_name(tmp_path):
     flat_folder(tmp_path, "{:04}.png")
     table = table_of(SHUFFLED, "{:04}.png")

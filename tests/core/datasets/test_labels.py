@@ -1,9 +1,10 @@
 import numpy as np
 import pandas as pd
 import pytest
+from pydantic import TypeAdapter
 
-from greedy_core.task.base import Target
 from greedy_core.errors import InputError
+from greedy_core.task import StoredTask, fit_task
 from tests.support.tables import people, prepared
 
 TABLE = people(200)
@@ -24,20 +25,20 @@ SOME = TABLE["churned"].where(TABLE.index % 3 == 1)
     ],
 )
 def test_the_task_follows_the_labels(labels, task):
-    assert Target.fit(labels).task == task
+    assert fit_task(labels).task == task
 
 
 @pytest.mark.parametrize(
     "classes", [("007", "08"), (0, 1), (2, 10), (False, True), ("no", "yes"), ("A", "a"), ("None", "Severe")]
 )
 def test_classes_survive_storage_as_written(classes):
-    target = Target.model_validate(Target.fit([*classes[::-1], None]).model_dump(mode="json"))
+    target = TypeAdapter(StoredTask).validate_python(fit_task([*classes[::-1], None]).model_dump(mode="json"))
     assert repr(target.classes) == repr(classes)
     assert target.decode(np.eye(2))["prediction"].tolist() == list(classes)
 
 
 def test_other_spellings_of_a_class_match_and_strangers_are_errors():
-    target, notes = Target.fit(["<=50K", ">50K"]), []
+    target, notes = fit_task(["<=50K", ">50K"]), []
     assert target.encode([" >50k", "<=50K.", "rich"], notes).values.tolist() == [1, 0, -1]
     assert '"rich"' in notes[0]
     with pytest.raises(InputError, match='"rich", "poor", which training never saw'):
@@ -47,7 +48,7 @@ def test_other_spellings_of_a_class_match_and_strangers_are_errors():
 def test_unusable_labels_are_refused():
     for labels, message in [(["a", "a"], "one class"), ([None], "no training row"), (range(1001), "limit is 1,000")]:
         with pytest.raises(InputError, match=message):
-            Target.fit(list(labels), "classification")
+            fit_task(list(labels), "classification")
 
 
 def test_every_way_to_give_labels_agrees(tmp_path):

@@ -5,13 +5,13 @@ import pandas as pd
 import pytest
 import torch
 
+from greedy_core.datasets.folds import validation
 from greedy_core.datasets.read import read_rows
+from greedy_core.disturbances.settings import Disturbances
 from greedy_core.errors import InputError
 from greedy_core.evaluation import metrics
 from greedy_core.evaluation.comparison.trials import design
-from greedy_core.disturbances.settings import Disturbances
 from greedy_core.features.windows import Cut
-from greedy_core.finetune.shared.supervision import split_validation
 from greedy_core.model import Model
 from greedy_core.randomness import Random
 from greedy_core.report import run_report
@@ -82,7 +82,8 @@ def test_no_reading_is_on_both_sides_of_a_split_or_a_fold(tmp_path):
     data = sequence(tmp_path, numbered(recordings(30)), test_fraction=0.2)
     held_out = data.sample("test").raw
     assert not set(held_out["recording"].astype(int)) & set(serials(data, data.train).ravel() // 100)
-    sides = [[data.train.subset(rows) for rows in split_validation(data.labels, 0.15, seed=0)]]
+    fold = validation(data.labels, 0.15, seed=0)
+    sides = [(data.train.subset(fold.visible.known), data.train.subset(fold.held))]
     folds = design(data.train, data.labels, None, None, seed=0, repeats=3)
     sides += [(data.train.subset(trial.labels.known), folds.scored.subset(trial.scored)) for trial in folds.trials]
     for first, second in sides:

@@ -4,16 +4,17 @@ import pytest
 import torch
 
 from greedy_core.datasets.dataset import Dataset
-from greedy_core.task.labels import Labels
 from greedy_core.evaluation.baselines import BASELINES, CATBOOST, available_baselines, fit_baseline
 from greedy_core.features.layout import Layout
+from greedy_core.task import numbered
+from greedy_core.task.labels import Labels
 
 X = torch.randn(400, 4, generator=torch.Generator().manual_seed(0)) * torch.tensor([3, 1, 1, 1])
 TRAIN, TEST = Dataset.of(X[:300], Layout(gaussian=4)), X[300:]
 
 
 def first(count, values, classes):
-    return Labels(torch.where(torch.arange(300) < count, values[:300].float(), torch.nan), classes)
+    return Labels(torch.where(torch.arange(300) < count, values[:300].float(), torch.nan), numbered(classes))
 
 
 @pytest.mark.parametrize("name", [*BASELINES, CATBOOST])

@@ -4,7 +4,6 @@ import torch
 
 from benchmarks.verdicts import noise_problem
 from greedy_core.datasets.dataset import Dataset
-from greedy_core.task.labels import Labels
 from greedy_core.evaluation.comparison.compare import compare, unsupervised
 from greedy_core.evaluation.comparison.joint_pretraining import pretrain_jointly
 from greedy_core.evaluation.comparison.trials import design
@@ -17,6 +16,9 @@ from greedy_core.learners.rbm import RBMSettings
 from greedy_core.learners.supervised import SupervisedSettings
 from greedy_core.report.comparison import comparison_report
 from greedy_core.stack import pretrain, untrained
+from greedy_core.task import numbered
+from greedy_core.task.labels import Labels
+from greedy_core.task.regression import Regression
 from greedy_core.training.session import Session
 
 TUNER = BackpropSettings(kind="backprop", epochs=60)
@@ -26,13 +28,13 @@ def seeded(seed=0):
     return torch.Generator().manual_seed(seed)
 
 
-def run(x, y, classes, layers, *, test_rows=0, budget=None, repeats=3, tuner=TUNER, **options):
-    data, labels = Dataset.of(x, Layout(gaussian=x.shape[1])), Labels(y.float(), classes)
+def run(x, y, task, layers, *, test_rows=0, budget=None, repeats=3, tuner=TUNER):
+    data, labels = Dataset.of(x, Layout(gaussian=x.shape[1])), Labels(y.float(), task)
     test, train = torch.arange(test_rows), torch.arange(test_rows, len(x))
     parts = data.subset(train), labels.subset(train), data.subset(test), labels.subset(test)
     trials = design(*parts, seed=0, repeats=repeats, budget=budget)
     stack = pretrain(unsupervised(layers), trials.train, seed=0)
-    return compare(trials, layers, tuner, stack, baselines=["linear"], **options)
+    return compare(trials, layers, tuner, stack, baselines=["linear"])
 
 
 def test_pretraining_hurts_when_the_label_is_in_a_feature_that_it_throws_away():
@@ -41,7 +43,9 @@ def test_pretraining_hurts_when_the_label_is_in_a_feature_that_it_throws_away():
     quiet = torch.randn(700, 1, generator=random)
     layers = [RBMSettings(kind="rbm", units=8, epochs=100)] * 2
     tuner = BackpropSettings(kind="backprop", epochs=200)
-    comparison = run(torch.cat([loud, quiet], 1), quiet[:, 0] > 0, 2, layers, test_rows=400, budget=100, tuner=tuner)
+    comparison = run(
+        torch.cat([loud, quiet], 1), quiet[:, 0] > 0, numbered(2), layers, test_rows=400, budget=100, tuner=tuner
+    )
 
     assert comparison.verdict == "hurts"
     assert comparison.best != "pretrained"
@@ -53,7 +57,7 @@ def test_pretraining_helps_when_few_labels_name_noisy_clusters():
     random, classes = seeded(), torch.arange(1200) % 4
     x = torch.randn(4, 100, generator=random)[classes] * 0.35 + torch.randn(1200, 100, generator=random)
     layers = [AutoencoderSettings(kind="autoencoder", units=8, epochs=30)]
-    comparison = run(x, classes, 4, layers, test_rows=400, budget=12)
+    comparison = run(x, classes, numbered(4), layers, test_rows=400, budget=12)
     assert comparison.verdict == "helps"
     assert "regulariser" in comparison_report("clusters", comparison)
 
@@ -68,7 +72,7 @@ def test_noise_gets_no_praise(seed):
 def test_a_supervised_layer_never_sees_the_labels_of_its_scored_fold():
     x = torch.randn(60, 40, generator=seeded())
     layers = [RBMSettings(kind="rbm", units=32, epochs=1), SupervisedSettings(kind="supervised", units=32)]
-    comparison = run(x, torch.arange(60) % 2, 2, layers, repeats=2, tuner=KNNSettings(kind="knn"))
+    comparison = run(x, torch.arange(60) % 2, numbered(2), layers, repeats=2, tuner=KNNSettings(kind="knn"))
     assert comparison.cross_validated
     assert comparison.training_errors["pretrained"].max() < 0.1  # it can memorise whatever it is shown
     assert comparison.error("pretrained").mean > 0.35
@@ -76,7 +80,7 @@ def test_a_supervised_layer_never_sees_the_labels_of_its_scored_fold():
 
 def test_with_no_layers_the_head_is_set_beside_its_rivals():
     x = torch.randn(60, 3, generator=seeded())
-    comparison = run(x, x[:, 0] > 0, 2, [], repeats=2)
+    comparison = run(x, x[:, 0] > 0, numbered(2), [], repeats=2)
     assert list(comparison.losses) == ["pretrained", "scratch", "linear"]
     assert comparison.difference("pretrained", "scratch").mean == 0
     assert comparison.error("pretrained").mean < 0.2
@@ -86,13 +90,14 @@ def test_with_no_layers_the_head_is_set_beside_its_rivals():
 def test_regression_is_scored_in_the_targets_units():
     x = torch.randn(120, 3, generator=seeded())
     y = x[:, 0] + 0.1 * torch.randn(120, generator=seeded(1))
-    result = run(x, y, 0, [AutoencoderSettings(kind="autoencoder", units=8, epochs=5)], repeats=2, scale=1000).result()
+    layers = [AutoencoderSettings(kind="autoencoder", units=8, epochs=5)]
+    result = run(x, y, Regression(scale=1000), layers, repeats=2).result()
     assert (result["metric"], result["best"]) == ("rmse", "linear")
     assert result["methods"]["linear"]["error"] == pytest.approx(100, rel=0.25)
 
 
 def test_repeats_draw_their_own_labels_and_folds_cover_each_label_once():
-    data, labels = Dataset.of(torch.zeros(200, 1), Layout(gaussian=1)), Labels(torch.arange(200.0) % 2, 2)
+    data, labels = Dataset.of(torch.zeros(200, 1), Layout(gaussian=1)), Labels(torch.arange(200.0) % 2, numbered(2))
     draws = [
         tuple(t.labels.known.tolist()) for t in design(data, labels, data, labels, seed=0, repeats=4, budget=20).trials
     ]
@@ -120,7 +125,8 @@ def judged(guess, **rates):
     random = np.random.default_rng(0)
     losses = {method: (random.random((5, 2000)) < rate).astype(float) for method, rate in rates.items()}
     classes = (np.arange(2000) < guess * 2000).astype(float)
-    return Comparison(losses, np.tile(classes, (5, 1)), classes, {}, 100, False, {}, {}, [])
+    truth = Labels(torch.tensor(classes).float(), numbered(2))
+    return Comparison(losses, np.tile(classes, (5, 1)), truth, {}, 100, False, {}, {}, [])
 
 
 def test_the_advice_names_boosted_trees_even_when_pretraining_helps():

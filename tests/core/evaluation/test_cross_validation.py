@@ -3,26 +3,26 @@ import pytest
 import torch
 
 from greedy_core.datasets.dataset import Dataset
-from greedy_core.task.labels import Labels
+from greedy_core.datasets.folds import Fold, deal
 from greedy_core.evaluation.cross_validation import MODEL, CrossValidation
 from greedy_core.evaluation.effort import Effort, choose_effort
-from greedy_core.datasets.folds import deal
 from greedy_core.features.layout import Layout
 from greedy_core.stack import Output, Stack, untrained
+from greedy_core.task import numbered
+from greedy_core.task.labels import Labels
 from greedy_core.training.session import Epoch, Session
 from tests.support.toy import layer_settings, tuner_settings
 
 DATA = Dataset.of(torch.randn(80, 6, generator=torch.Generator().manual_seed(0)), Layout(gaussian=6))
 VALUES = (DATA.head(80)[:, 0] > 0).float().where(torch.arange(80) < 40, torch.nan)
-FOLD_OF = deal(VALUES[:40].numpy(), 2, seed=0)
+HELD = [fold.held for fold in deal(Labels(VALUES, numbered(2)), 2, seed=0)]
 
 
 def out_of_fold(values, **effort):
     upper = [layer_settings(kind="supervised", units=8, epochs=5), layer_settings(kind="rbm", units=4, epochs=2)]
     validation = CrossValidation(
         data=DATA,
-        labels=Labels(values, 2),
-        fold_of=FOLD_OF,
+        folds=[Fold(Labels(values, numbered(2)), held) for held in HELD],
         shared=Output(Stack(), lambda: DATA),
         upper=upper,
         tuner=tuner_settings(kind="semi_supervised", epochs=3),
@@ -34,7 +34,7 @@ def out_of_fold(values, **effort):
 
 
 def test_no_prediction_depends_on_a_label_of_its_own_fold():
-    in_first = np.flatnonzero(FOLD_OF == 0)
+    in_first = HELD[0].numpy()
     flipped = VALUES.clone()
     flipped[in_first] = 1 - flipped[in_first]
     before = out_of_fold(VALUES)
@@ -49,18 +49,10 @@ def test_no_prediction_depends_on_a_label_of_its_own_fold():
 def test_a_cheaper_estimate_scores_fewer_rows_or_trains_less():
     full = out_of_fold(VALUES)
     one = out_of_fold(VALUES, one_fold=True)
-    np.testing.assert_array_equal(one.outputs[MODEL], full.outputs[MODEL][FOLD_OF == 0])
+    np.testing.assert_array_equal(one.outputs[MODEL], full.outputs[MODEL][HELD[0].numpy()])
     short = out_of_fold(VALUES, epochs=1, unlabelled_stride=4)
     assert short.rows.tolist() == full.rows.tolist()
     assert not np.array_equal(short.outputs[MODEL], full.outputs[MODEL])
-
-
-def test_groups_stay_in_one_fold_and_classes_are_shared_out():
-    groups = np.arange(120) // 3
-    y = (groups % 4 == 0).astype(float)
-    fold_of = deal(y, 5, seed=1, groups=groups)
-    assert (fold_of.reshape(-1, 3) == fold_of[::3, None]).all()
-    assert np.bincount(fold_of, y).tolist() == [6] * 5
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from greedy_core.task.intervals import error_rate, estimate, root_mean_difference
+from greedy_core.task.intervals import error_rate, estimate
+from greedy_core.task.regression import Regression
 
 
 @pytest.mark.parametrize(("repeat_noise", "row_noise"), [(1, 0), (0, 5), (0.5, 5), (0, 0)])
@@ -28,7 +29,7 @@ def test_no_mistakes_gives_wilsons_interval():
 
 def test_a_difference_of_rmses_is_in_the_targets_units():
     first, second = np.random.default_rng(0).normal(0, [[[3]], [[1]]], (2, 4, 50)) ** 2
-    mean, low, high = root_mean_difference(first, second)
+    mean, low, high = Regression().difference(first, second)
     assert mean == pytest.approx(first.mean() ** 0.5 - second.mean() ** 0.5)
     assert low < 2 < high
 

@@ -1,6 +1,7 @@
 import torch
 
 from greedy_core.evaluation.labelling import choose, importance
+from greedy_core.task import numbered
 
 CLUSTER = torch.arange(300) % 6
 ROWS = 10 * torch.eye(6)[CLUSTER] + torch.randn(300, 6, generator=torch.Generator().manual_seed(0))
@@ -17,7 +18,7 @@ def test_doubt_counts_for_more_as_labels_grow():
     probabilities = torch.where(CLUSTER[:, None] == 0, torch.tensor([0.5, 0.5]), torch.tensor([0.99, 0.01]))
 
     def doubtful_choices(labels):
-        return int((CLUSTER[choose(ROWS, NONE, 12, importance(probabilities, labels))] == 0).sum())
+        return int((CLUSTER[choose(ROWS, NONE, 12, importance(numbered(2), probabilities, labels))] == 0).sum())
 
     assert doubtful_choices(0) <= 3
     assert doubtful_choices(500) >= 8

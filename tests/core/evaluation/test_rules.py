@@ -4,10 +4,11 @@ from scipy import stats
 
 from greedy_core.evaluation.promotion.rules import head_to_head, learned_nothing
 from greedy_core.evaluation.scored import Scored
+from greedy_core.task import numbered
 
 
 def scored(chances, truth):
-    return Scored(np.column_stack([1 - chances, chances]), truth.astype(int))
+    return Scored(numbered(2), np.column_stack([1 - chances, chances]), truth.astype(int))
 
 
 def calibrated(rows, spread, seed):
@@ -35,8 +36,8 @@ def test_finding_a_rare_class_counts_even_if_it_is_never_predicted():
 
 def test_values_must_be_near_as_well_as_in_order():
     truth = np.arange(50.0)
-    assert Scored(truth[:, None] + 3, truth).beats_a_constant_guess()
-    assert not Scored(truth[:, None] + 30, truth).beats_a_constant_guess()
+    assert Scored(numbered(0), truth[:, None] + 3, truth).beats_a_constant_guess()
+    assert not Scored(numbered(0), truth[:, None] + 30, truth).beats_a_constant_guess()
 
 
 @pytest.mark.parametrize(

@@ -4,10 +4,11 @@ import pytest
 import safetensors.torch
 import torch
 
-from greedy_core.task.labels import Labels
 from greedy_core.errors import InputError
 from greedy_core.finetune import fine_tune
 from greedy_core.stack import pretrain
+from greedy_core.task import numbered
+from greedy_core.task.labels import Labels
 from greedy_core.training.session import Session
 from tests.support.brief import TunerJob, check_in_bf16_on_a_gpu, check_on_a_gpu
 from tests.support.kinds import TUNERS, name_of
@@ -68,14 +69,14 @@ def test_it_survives_saving_and_loading(options, stack):
     tuned = fit(options, stack)
     content = safetensors.torch.save({name: tensor.contiguous().clone() for name, tensor in tuned.tensors().items()})
     settings = tuner_settings(**tuned.settings.model_dump(mode="json"))
-    assert same(settings.restore(stack, tuned.classes, safetensors.torch.load(content)), tuned)
+    assert same(settings.restore(stack, tuned.task, safetensors.torch.load(content)), tuned)
 
 
 @each(SUPERVISED)
 def test_it_regresses_and_skips_unlabelled_rows(options, stack):
     values = LABELS.values - 1
     values[::2] = torch.nan
-    predicted = fit(options, stack, Labels(values, 0)).predict(ROWS)
+    predicted = fit(options, stack, Labels(values, numbered(0))).predict(ROWS)
     assert (predicted[:, 0] - (FRESH_LABELS.values - 1)).square().mean() < 0.1
 
 

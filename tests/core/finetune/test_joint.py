@@ -6,7 +6,6 @@ import pytest
 import torch
 
 from greedy_core.datasets.dataset import Dataset
-from greedy_core.task.labels import Labels
 from greedy_core.errors import InputError
 from greedy_core.features.layout import Layout
 from greedy_core.finetune import fine_tune
@@ -17,6 +16,8 @@ from greedy_core.generative.dbm import Clamp, Machine
 from greedy_core.generative.source import net_of
 from greedy_core.randomness import Random
 from greedy_core.stack import pretrain, resolve
+from greedy_core.task import numbered
+from greedy_core.task.labels import Labels
 from greedy_core.training.kernels import Kernels
 from tests.support.boltzmann import model_of, random_rbm, random_stack, random_tuned
 from tests.support.toy import all_states, layer_settings, tuner_settings
@@ -45,7 +46,7 @@ def autograd(net, objective):
 def test_the_top_rbm_follows_the_hybrid_objective(classes):
     settings = tuner_settings("up_down", gibbs_steps=30, persistent=False, discriminative=0.75)
     net = net_of(random_tuned(settings, random_stack(4, 3, scale=0.7), classes, scale=0.7))
-    targets = Labels(CLASSES[:3], classes).targets
+    targets = Labels(CLASSES[:3], numbered(classes)).targets
 
     def objective(net):
         machine = net.machine
@@ -54,7 +55,7 @@ def test_the_top_rbm_follows_the_hybrid_objective(classes):
         generative = (labelled.sum() + marginal[3]) / 4 - exact.log_sum(machine)[0]
         return generative + 0.75 * (labelled - marginal[:3]).mean()
 
-    found = ascent(UpDownStep, net, settings, Labels(CLASSES, classes))
+    found = ascent(UpDownStep, net, settings, Labels(CLASSES, numbered(classes)))
     torch.testing.assert_close(found, autograd(net, objective), atol=0.03, rtol=0)
 
 
@@ -120,7 +121,7 @@ def pretrained(request):
 
 def test_without_labels_it_raises_the_likelihood_and_does_not_predict(pretrained):
     (settings, stack), rows = pretrained, mixed_table(1)[0].head(300)
-    tuned = fine_tune(settings, stack, mixed_table(0)[0], Labels(torch.full((300,), torch.nan), 3), seed=0)
+    tuned = fine_tune(settings, stack, mixed_table(0)[0], Labels(torch.full((300,), torch.nan), numbered(3)), seed=0)
     before, after = (exact.log_likelihood(net, rows).mean() for net in (net_of(model_of(*stack.layers)), tuned.net))
     assert after > before
     with pytest.raises(InputError, match="can't predict"):
@@ -129,7 +130,7 @@ def test_without_labels_it_raises_the_likelihood_and_does_not_predict(pretrained
 
 def test_it_classifies_and_samples_by_class_from_a_few_labels(pretrained):
     (settings, stack), (data, classes), (fresh, _) = pretrained, mixed_table(0), mixed_table(1)
-    labels = Labels(torch.where(torch.arange(300) < 60, classes, torch.nan), 3)
+    labels = Labels(torch.where(torch.arange(300) < 60, classes, torch.nan), numbered(3))
     tuned = fine_tune(settings, stack, data, labels, seed=0)
     assert (tuned.predict(fresh.head(300)).argmax(dim=1) != classes).float().mean() < 0.05
     samples = sample(SimpleNamespace(stack=stack, tuned=tuned), 200, label=1, steps=100)
@@ -140,7 +141,7 @@ def test_up_down_keeps_the_class_shares_of_all_rows_and_not_of_the_labelled_ones
     table, classes = mixed_table(0)
     rows = torch.cat([torch.arange(300), torch.arange(0, 300, 3).repeat(2)])  # 60% are in the first class
     data = table.subset(rows)
-    labels = Labels(torch.where(torch.arange(500) < 60, classes[rows], torch.nan), 3)
+    labels = Labels(torch.where(torch.arange(500) < 60, classes[rows], torch.nan), numbered(3))
     settings = tuner_settings("up_down", epochs=30, batch_size=30)
     layers = [layer_settings("rbm", units, epochs=30, batch_size=30) for units in (8, 6)]
     stack = pretrain(resolve(layers, settings, data.layout, data.rows), data, seed=0)
@@ -150,7 +151,7 @@ def test_up_down_keeps_the_class_shares_of_all_rows_and_not_of_the_labelled_ones
 
 def test_it_regresses(pretrained):
     (settings, stack), (data, classes), (fresh, _) = pretrained, mixed_table(0), mixed_table(1)
-    tuned = fine_tune(settings, stack, data, Labels(classes - 1.0, 0), seed=0)
+    tuned = fine_tune(settings, stack, data, Labels(classes - 1.0, numbered(0)), seed=0)
     assert (tuned.predict(fresh.head(300))[:, 0] - (classes - 1)).square().mean() < 0.1
 
 

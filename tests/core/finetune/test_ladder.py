@@ -6,22 +6,22 @@ from torch.nn.functional import linear
 from torch.testing import assert_close
 
 from greedy_core.datasets.dataset import Dataset
-from greedy_core.task.labels import Labels
 from greedy_core.errors import InputError
 from greedy_core.features.layout import Layout
 from greedy_core.finetune import fine_tune
 from greedy_core.finetune.semi_supervised.ladder import Ladder
-from greedy_core.finetune.shared.supervision import new_head
 from greedy_core.randomness import Random
 from greedy_core.stack import untrained
+from greedy_core.task import numbered
+from greedy_core.task.labels import Labels
 from greedy_core.training.chain import Chain
 from greedy_core.training.session import Session
-from tests.support.toy import killed_and_resumed, layer_settings, random_layer, tuner_settings
+from tests.support.toy import killed_and_resumed, layer_settings, random_head, random_layer, tuner_settings
 
 
 def test_the_layers_gradients_are_autograds():
     layer = random_layer("autoencoder", 6, Layout(gaussian=4))
-    head = new_head(6, 3, seed=0)
+    head = random_head(6, 3)
     rows = Random(0).normal([9, 4])
     settings = tuner_settings("semi_supervised", learning_rate=0.1)
     chain = Chain([layer, head], settings, 9, torch.device("cpu"))
@@ -49,7 +49,7 @@ def test_the_layers_gradients_are_autograds():
 def test_it_changes_the_training_and_resumes_to_the_same_bits(kind, classes):
     features = Random(0).uniform([60, 8])
     data = Dataset.of(features, Layout(bernoulli=8))
-    labels = Labels(torch.where(torch.arange(60) < 20, features[:, 0].round(), torch.nan), classes)
+    labels = Labels(torch.where(torch.arange(60) < 20, features[:, 0].round(), torch.nan), numbered(classes))
     stack = untrained([layer_settings(kind, 6)], data, seed=0)
 
     def predictions(session, denoising=1):

@@ -6,22 +6,23 @@ from sklearn.linear_model import Ridge
 from torch.testing import assert_close
 
 from greedy_core.datasets.dataset import Dataset
-from greedy_core.task.labels import Labels
-from greedy_core.errors import InputError
 from greedy_core.disturbances.settings import Disturbances, mirrored
+from greedy_core.errors import InputError
 from greedy_core.features.layout import Layout
 from greedy_core.finetune import fine_tune
 from greedy_core.probe.ridge import solve_ridge
 from greedy_core.randomness import Random
 from greedy_core.spec import apply_overrides, parse_spec
 from greedy_core.stack import Stack, pretrain, untrained
+from greedy_core.task import numbered
+from greedy_core.task.labels import Labels
 from greedy_core.training.session import Session
 from tests.support.pictures import stripes
 from tests.support.pretend_gpu import CPU, pretend_gpu
 from tests.support.toy import layer_settings, tuner_settings
 
 DATA, LABELS = stripes(210)
-FEW = Labels(LABELS.values.where(torch.arange(210) < 12, torch.nan), 3)
+FEW = Labels(LABELS.values.where(torch.arange(210) < 12, torch.nan), numbered(3))
 FRESH, TRUTH = stripes(90, seed=1)
 TUNERS = [
     {"kind": "linear"},
@@ -80,7 +81,7 @@ def two_clouds(first, second):
     """Two classes that differ a little in each of 400 features, with five labels each."""
     classes = torch.cat([torch.arange(10) % 2, torch.zeros(first), torch.ones(second)]).float()
     features = Random(0).normal([len(classes), 400]) + 0.25 * classes[:, None]
-    labels = Labels(classes.where(torch.arange(len(classes)) < 10, torch.nan), 2)
+    labels = Labels(classes.where(torch.arange(len(classes)) < 10, torch.nan), numbered(2))
     return Dataset.of(features, Layout(gaussian=400)), labels, classes
 
 

@@ -4,12 +4,13 @@ from sklearn.linear_model import RidgeCV
 from torch.testing import assert_close
 
 from greedy_core.datasets.dataset import Dataset
-from greedy_core.task.labels import Labels
 from greedy_core.features.layout import Layout
 from greedy_core.finetune import fine_tune
-from greedy_core.finetune.semi_supervised.smoother import PENALTIES, Smoother, ridge
+from greedy_core.finetune.semi_supervised.smoother import PENALTIES, Smoother, best_ridge
 from greedy_core.randomness import Random
 from greedy_core.stack import untrained
+from greedy_core.task import numbered
+from greedy_core.task.labels import Labels
 from tests.support.toy import layer_settings, tuner_settings
 
 LAYOUT, ROWS = Layout(gaussian=12), Random(0).normal([1000, 12])
@@ -21,16 +22,16 @@ def noisy(share):
 
 
 def fitted(values):
-    return Smoother.fit(ROWS[:200], Labels(values[:200], 2), ROWS, LAYOUT, Random(2))
+    return Smoother.fit(ROWS[:200], Labels(values[:200], numbered(2)), ROWS, LAYOUT, Random(2))
 
 
 def test_ridge_makes_the_choice_that_scikit_learn_makes():
     inputs = ROWS[:40].double()
-    targets = inputs[:, :2] + Random(3).normal([40, 2])
-    inputs, targets = inputs - inputs.mean(dim=0), targets - targets.mean(dim=0)
+    labels = Labels(inputs[:, 0] + Random(3).normal([40]), numbered(0))
+    inputs, targets = inputs - inputs.mean(dim=0), labels.targets - labels.targets.mean(dim=0)
     peer = RidgeCV([penalty * float(inputs.square().sum()) / 40 for penalty in PENALTIES]).fit(inputs, targets)
-    weight, unexplained = ridge(inputs, targets)
-    assert_close(weight.T, torch.tensor(peer.coef_))
+    weight, unexplained = best_ridge(inputs, labels)
+    assert_close(weight[:, 0], torch.tensor(peer.coef_))
     assert unexplained == pytest.approx(-peer.best_score_ / float(targets.square().mean()))
 
 
@@ -43,7 +44,10 @@ def test_it_holds_none_of_the_rows():
 
 
 def test_it_keeps_a_network_from_following_wrong_labels():
-    data, labels = Dataset.of(ROWS, LAYOUT), Labels(torch.where(torch.arange(1000) < 150, noisy(0.2), torch.nan), 2)
+    data, labels = (
+        Dataset.of(ROWS, LAYOUT),
+        Labels(torch.where(torch.arange(1000) < 150, noisy(0.2), torch.nan), numbered(2)),
+    )
     stack, errors = untrained([layer_settings("autoencoder", 64, activation="relu")], data, seed=0), {}
     for smoother in (False, True):
         settings = tuner_settings("semi_supervised", epochs=60, learning_rate=0.01, smoother=smoother)

@@ -6,20 +6,21 @@ from sklearn.kernel_ridge import KernelRidge
 from torch.testing import assert_close
 
 from greedy_core.datasets.dataset import Dataset
-from greedy_core.task.labels import Labels
 from greedy_core.datasets.split import draw_labels
 from greedy_core.features.layout import Layout
 from greedy_core.finetune import fine_tune
 from greedy_core.finetune.semi_supervised.label_spreading import PENALTY, Fallback, neighbours_error, trust_from
 from greedy_core.randomness import Random
 from greedy_core.stack import untrained
+from greedy_core.task import numbered
+from greedy_core.task.labels import Labels
 from greedy_core.training.session import Session
 from tests.support.toy import layer_settings, tuner_settings
 
 
 def test_the_fallbacks_error_is_that_of_refitting_without_each_row():
     features = Random(0).uniform([30, 5])
-    labels = Labels((features[:, 0] + 0.5 * Random(1).uniform([30]) > 0.75).float(), 2)
+    labels = Labels((features[:, 0] + 0.5 * Random(1).uniform([30]) > 0.75).float(), numbered(2))
     fallback = Fallback.fit(features, labels)
     kernel = (-torch.cdist(features.sqrt(), features.sqrt()) / fallback.reach).exp()
     centred = labels.targets - fallback.prior
@@ -35,7 +36,7 @@ def test_the_fallbacks_error_is_that_of_refitting_without_each_row():
 
 def test_digits_are_trusted():
     pixels, digits = (torch.tensor(values).float() for values in load_digits(return_X_y=True))
-    labels = draw_labels(Labels(digits, 10), 100, seed=0)
+    labels = draw_labels(Labels(digits, numbered(10)), 100, seed=0)
     features = pixels[labels.known] / 16
     given = labels.subset(labels.known)
     neighbours = neighbours_error(features, given, pixels / 16)
@@ -49,7 +50,7 @@ def test_where_the_classes_cut_through_the_clusters_the_labels_decide():
     features[:, :3] = 0.5 + 0.1 * random.normal([1200, 3])
     classes = (features[:, :3].sum(dim=1) > 1.5).float()
     data = Dataset.of(features.clamp(0, 1), Layout(bernoulli=30))
-    labels = draw_labels(Labels(classes, 2), 200, seed=0)
+    labels = draw_labels(Labels(classes, numbered(2)), 200, seed=0)
     stack = untrained([layer_settings("autoencoder", 32)], data, seed=0)
 
     def error(session=None, **options):

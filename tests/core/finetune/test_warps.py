@@ -5,13 +5,14 @@ import torch
 from sklearn.datasets import load_digits
 
 from greedy_core.datasets.dataset import Dataset
-from greedy_core.task.labels import Labels
 from greedy_core.datasets.split import draw_labels
+from greedy_core.disturbances.warps import FEWEST_ROWS, TRIAL_ROWS, Warps, find_neighbours
 from greedy_core.features.layout import Layout
 from greedy_core.finetune import fine_tune
-from greedy_core.disturbances.warps import FEWEST_ROWS, TRIAL_ROWS, Warps, find_neighbours
 from greedy_core.randomness import Random
 from greedy_core.stack import untrained
+from greedy_core.task import numbered
+from greedy_core.task.labels import Labels
 from greedy_core.training.session import Session
 from tests.support.pretend_gpu import CPU, pretend_gpu
 from tests.support.toy import killed_and_resumed, layer_settings, tuner_settings
@@ -50,7 +51,7 @@ def tune(problem, session=None, labels=100, **options):
     features, classes = problem
     data = Dataset.of(features.clamp(0, 1), Layout(bernoulli=features.shape[1]))
     stack = untrained([layer_settings("autoencoder", 64, activation="relu")], data, seed=0)
-    given = draw_labels(Labels(classes.float(), int(classes.max()) + 1), labels, seed=0)
+    given = draw_labels(Labels(classes.float(), numbered(int(classes.max()) + 1)), labels, seed=0)
     settings = tuner_settings("semi_supervised", **{"epochs": 40} | options)
     return fine_tune(settings, stack, data, given, seed=0, session=session)
 
@@ -79,7 +80,7 @@ def test_a_warp_moves_a_row_nearly_that_share_of_the_way_to_its_nearest(size):
     pixels = torch.tensor(load_digits().data).float() / 16
     rows = pixels[:TRIAL_ROWS]
     nearest = torch.cdist(rows, pixels[TRIAL_ROWS:]).amin(dim=1).mean()
-    moved = (Warps.learn(pixels, size, Random(0)).apply(rows, Random(1)) - rows).norm(dim=1).mean()
+    moved = (Warps.learn(pixels, size, Random(0))(rows, Random(1)) - rows).norm(dim=1).mean()
     assert 0.7 * size < moved / nearest < 1.1 * size
 
 
@@ -108,7 +109,7 @@ def test_twins_do_not_shrink_the_warps():
 
     def moved(sample):
         warps = Warps.learn(sample, 1, Random(0))
-        return float((warps.apply(pixels, Random(1)) - pixels).norm(dim=1).mean())
+        return float((warps(pixels, Random(1)) - pixels).norm(dim=1).mean())
 
     assert moved(pixels.repeat(2, 1)) == pytest.approx(moved(pixels), rel=0.15)
 
@@ -117,7 +118,7 @@ def test_warps_change_only_with_the_version():
     """The rows of tests/core/test_pins.py are too few to be warped. Raise the version along with this figure."""
     sources = Warps.learn(spectra(), 1, Random(0)).sources
     distance = float((PLACES[sources] - PLACES).abs().float().mean())
-    assert (tuner_settings("semi_supervised").version, distance) == (6, pytest.approx(1.7196, rel=0.005))
+    assert (tuner_settings("semi_supervised").version, distance) == (7, pytest.approx(1.7196, rel=0.005))
 
 
 def test_warps_help_where_the_class_survives_a_shift():

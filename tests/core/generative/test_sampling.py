@@ -78,7 +78,7 @@ def test_a_large_machine_is_sampled_too_with_a_warning_about_cd_1(caplog):
 def with_class_shares(model, shares):
     tuned = model.tuned
     tensors = tuned.tensors() | {"class_shares": shares}
-    return SimpleNamespace(stack=model.stack, tuned=tuned.settings.restore(model.stack, tuned.classes, tensors))
+    return SimpleNamespace(stack=model.stack, tuned=tuned.settings.restore(model.stack, tuned.task, tensors))
 
 
 def test_a_large_machine_draws_each_class_by_its_share_of_the_training_rows(monkeypatch):

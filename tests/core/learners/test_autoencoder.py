@@ -4,7 +4,8 @@ from torch.testing import assert_close
 
 from greedy_core.features.layout import Layout
 from greedy_core.randomness import Random
-from tests.support.toy import random_layer, random_rows
+from greedy_core.stack import resolve
+from tests.support.toy import layer_settings, random_layer, random_rows
 
 
 @pytest.mark.parametrize("activation", ["sigmoid", "relu", "linear"])
@@ -34,3 +35,16 @@ def test_the_loss_fits_each_kind_of_feature():
         + torch.nn.functional.cross_entropy(logits[:, 4:], rows[:, 4:], reduction="sum")
     )
     assert_close(layout.loss(logits, rows).sum(), expected)
+
+
+def test_it_starts_gently_above_rectified_units_unless_it_is_told_otherwise():
+    def start_above(activation, **options):
+        layers = [layer_settings("autoencoder", 8, activation=activation), layer_settings("autoencoder", 8, **options)]
+        _, upper = resolve(layers, None, Layout(gaussian=4), 100)
+        return upper.initial_scale, upper.learning_rate
+
+    assert start_above("relu") == (0.1, 0.001)
+    assert start_above("relu", initial_scale=1, learning_rate=0.02) == (1, 0.02)
+    scale, rate = start_above("sigmoid")
+    assert scale is None
+    assert rate > 0.001

@@ -35,7 +35,7 @@ def test_a_tuned_network_keeps_its_quick_encoders(kind):
     stack = pretrain([layer_settings("sparse_coding", 12, epochs=2, iterations=10)] * 2, data, seed=0)
     tuned = fine_tune(tuner_settings(kind, epochs=10), stack, data, labels, seed=0)
     assert {"0.mixing", "1.mixing"} <= tuned.tensors().keys()
-    restored = restore(tuned.settings, stack, tuned.classes, tuned.tensors())
+    restored = restore(tuned.settings, stack, tuned.task, tuned.tensors())
     fresh, truth = prototypes(seed=1)
     rows = fresh.head(300)
     if tuned.predicts:

@@ -8,11 +8,11 @@ from PIL import Image
 from sklearn.datasets import load_digits
 
 from greedy_core.datasets.prepare import prepare
+from greedy_core.drawing.images import image_grid
 from greedy_core.evaluation import metrics
 from greedy_core.finetune import fine_tune
 from greedy_core.model import Model
 from greedy_core.readers.write import save_raw
-from greedy_core.drawing.images import image_grid
 from greedy_core.report import layer_pictures, run_report
 from greedy_core.spec import parse_spec
 from greedy_core.stack import pretrain, resolve

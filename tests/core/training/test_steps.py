@@ -6,11 +6,12 @@ from torch.nn.functional import cross_entropy
 from torch.testing import assert_close
 
 from greedy_core.datasets.dataset import Dataset
-from greedy_core.task.labels import Labels, Targets
 from greedy_core.features.layout import Layout
 from greedy_core.finetune.shared.supervision import Noise, SupervisedStep, Supervision
 from greedy_core.learners.base import Lesson
 from greedy_core.randomness import Random
+from greedy_core.task import numbered
+from greedy_core.task.labels import Labels, Targets
 from greedy_core.training import native
 from greedy_core.training.chain import Chain, Dense
 from greedy_core.training.kernels import Kernels, KeyedKernels
@@ -85,9 +86,9 @@ def test_the_autoencoder_step(kernels, layout, options):
 @pytest.mark.parametrize(("layout", "activation", "classes"), [(BINARY, "sigmoid", 3), (MIXED, "relu", 0)], ids=str)
 def test_the_supervised_step(kernels, layout, activation, classes):
     layer = random_layer("supervised", 22, layout, scale=0.2, activation=activation)
-    rows, labels = random_rows(layout, 50), Labels((ROWS % 3).float(), classes)
+    rows, labels = random_rows(layout, 50), Labels((ROWS % 3).float(), numbered(classes))
     step = layer.to("cpu").step(kernels, Lesson(Dataset.of(rows, layout), labels))
-    head = {"head": Random(0).normal((labels.outputs, 22)), "head_bias": torch.zeros(labels.outputs)}
+    head = {"head": Random(0).normal((labels.task.outputs, 22)), "head_bias": torch.zeros(labels.task.outputs)}
     step.optimiser.weights["head"].copy_(head["head"])
     kernels.reseed(3)
     step(rows.to(kernels.dtype, copy=True), ROWS, 0.5)
@@ -104,9 +105,9 @@ def test_the_supervised_step(kernels, layout, activation, classes):
 @pytest.mark.parametrize("classes", [3, 0])
 def test_the_adversarial_step_trains_on_rows_moved_up_the_slope_of_their_loss(kernels, classes, monkeypatch):
     monkeypatch.setattr(Training, "kernels", lambda *_, **__: kernels)
-    rows, labels = random_rows(BINARY, 50), Labels((ROWS % 3).float(), classes)
+    rows, labels = random_rows(BINARY, 50), Labels((ROWS % 3).float(), numbered(classes))
     layer = random_layer("rbm", 22, BINARY, scale=0.3)
-    head = Dense({"weight": Random(0).normal((labels.outputs, 22)), "bias": torch.zeros(labels.outputs)})
+    head = Dense({"weight": Random(0).normal((labels.task.outputs, 22)), "bias": torch.zeros(labels.task.outputs)})
     settings = Supervision(epochs=1, learning_rate=0.1)
     chain = Chain([layer, head], settings, 50, torch.device("cpu"))
     SupervisedStep(chain, labels, Noise(radius=2), settings)(rows.to(kernels.dtype, copy=True), ROWS, 0.5)
@@ -120,12 +121,12 @@ def test_the_adversarial_step_trains_on_rows_moved_up_the_slope_of_their_loss(ke
 @pytest.mark.parametrize("classes", [0, 2, 7, native.FEW_OUTPUTS + 1])
 def test_a_pass_through_the_head(kernels, classes):
     random = Random(0)
-    labels = Labels(random.integers(classes or 5, [80]).float(), classes)
+    labels = Labels(random.integers(classes or 5, [80]).float(), numbered(classes))
     rows = random.integers(80, [50])
     row_weights = random.uniform([80])
     code = random.normal((50, 403)).to(kernels.dtype)
-    weight = random.normal((labels.outputs, 403)) / 10
-    bias = random.normal([labels.outputs])
+    weight = random.normal((labels.task.outputs, 403)) / 10
+    bias = random.normal([labels.task.outputs])
     bias_gradient = torch.empty_like(bias)
     found = kernels.through_head(code, weight, bias, bias_gradient, Targets(labels, 0.1, row_weights), rows)
 
