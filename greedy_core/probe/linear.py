@@ -32,6 +32,7 @@ class Head:
 
     @staticmethod
     def of(weight: Tensor, bias: Tensor, mean: Tensor) -> "Head":
+        weight = weight.contiguous()  # as it is once stored; another order in memory would round differently
         scale = weight.square().mean().sqrt() / WEIGHT_SIZE + 1e-12
         return Head({"weight": weight / scale, "bias": bias + weight @ mean, "mean": mean, "scale": scale})
 

@@ -6,6 +6,7 @@ from unittest.mock import patch
 import torch
 from torch.testing import assert_close
 
+from greedy_core.finetune.linear import HeadSettings
 from greedy_core.datasets.dataset import Dataset
 from greedy_core.features.layout import Layout
 from greedy_core.finetune import TunerSpec, fine_tune
@@ -86,7 +87,7 @@ def check_on_a_gpu(job):
 
 def check_in_bf16_on_a_gpu(job):
     settings = job.settings()
-    if "epochs" not in type(settings).model_fields:
+    if "epochs" not in type(settings).model_fields or isinstance(settings, HeadSettings):
         return  # it has no loop, and so no precision or checkpoint
     with patch.object(native, "BF16_FROM", 0), pretend_gpu():
         weights, epochs = killed_and_resumed(lambda session: job.weights(settings, session), fatal=1)

@@ -182,7 +182,7 @@ TUNER_PATHS = [
     *(TunerPath({"kind": "linear"}, on, PATCHES) for on in ("photos", "few photos", "photos with a value")),
     *(TunerPath({"kind": "linear"}, on, PATCHES) for on in ("series", "clips", "frames")),
     *(TunerPath({"kind": "linear", "guesses": 50}, on, PATCHES) for on in ("photos", "few photos")),
-    TunerPath({"kind": "linear"}, "few photos", PATCHES | {"units": 400}),  # codes wide enough for least squares
+    TunerPath({"kind": "linear"}, "few photos", PATCHES | {"units": 384}),  # codes wide enough for least squares
     TunerPath({"kind": "linear", "rounds": 1, "neighbours": 4}, "bits", DENSE),
     TunerPath({"kind": "linear", "guesses": 50}, "bits", DENSE),
     TunerPath({"kind": "linear", "disturbances": {"swap": 0.2}, "class_weights": "none"}, "table with classes", DENSE),

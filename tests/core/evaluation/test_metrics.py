@@ -13,9 +13,9 @@ from greedy_core.task.regression import Regression
 
 def evaluate(outputs, values, task):
     """Scores a model whose predictions are its input, and whose reconstructions are off by one."""
-    network = SimpleNamespace(predicts=True, predict=lambda x: x, reconstruct=lambda x: x + 1)
+    network = SimpleNamespace(predict=lambda x: x, reconstruct=lambda x: x + 1)
     stack = SimpleNamespace(reconstructs=True)
-    model = SimpleNamespace(stack=stack, network=network, tuned=network, target=task)
+    model = SimpleNamespace(stack=stack, network=network, tuned=network, predicts=True, target=task)
     pairs = zip(torch.tensor(outputs).float().split(77), torch.tensor(values).float().split(77), strict=True)
     return metrics.evaluate(model, ((x, Labels(y, task)) for x, y in pairs))
 

@@ -212,13 +212,14 @@ def test_frames_of_audio_get_the_same_windows_and_smoothing(tmp_path):
 
 @pytest.mark.parametrize("target", ["churned", "income"])
 def test_a_threshold_and_a_coverage_are_built_in(target, tmp_path):
-    plain = trained(prepared(tmp_path, train=people(), id="id", target=target), [], {"kind": "linear", "epochs": 5})
+    plain = trained(prepared(tmp_path, train=people(), id="id", target=target), [], {"kind": "linear"})
     model = Model(plain.preprocessor, plain.stack, plain.tuned, plain.target, Calibration(np.linspace(0, 0.8, 99)))
     options = {"coverage": 0.9, "threshold": 0.3 if target == "churned" else None}
     found = answers_of_graph(session_of(model, **options), people(50))
     expected = model.predict(people(50), **options)
     if target == "income":
-        assert_allclose([found["lower"], found["upper"]], expected[["lower", "upper"]].T, rtol=1e-4)
+        rounding = 1e-6 * model.target.scale  # which is all that counts in a bound that is near zero
+        assert_allclose([found["lower"], found["upper"]], expected[["lower", "upper"]].T, rtol=1e-4, atol=rounding)
     else:
         sets = ["|".join(np.array(model.target.classes)[row]) for row in found["prediction_set"]]
         assert (list(found["prediction"]), sets) == (list(expected["prediction"]), list(expected["prediction_set"]))

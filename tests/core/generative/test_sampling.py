@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import pytest
 import torch
 
+from greedy_core.task import numbered
 from greedy_core.errors import InputError
 from greedy_core.features.layout import Layout
 from greedy_core.generative import can_sample, sample, sample_by_class
@@ -162,7 +163,7 @@ def test_without_label_units_the_classifier_picks_the_samples():
     def predict(rows):
         return torch.stack([1 - rows[:, 0], rows[:, 0], torch.zeros(len(rows))], dim=1)
 
-    model = SimpleNamespace(stack=random_stack(4, 3, 3), tuned=SimpleNamespace(classes=3, predict=predict))
+    model = SimpleNamespace(stack=random_stack(4, 3, 3), tuned=SimpleNamespace(task=numbered(3), predict=predict))
     assert_drawn_from(sample(model, 2000, label=1, steps=STEPS), joint(net_of(model))[:, 0] * all_states(4)[:, 0])
     assert [len(samples) for samples in sample_by_class(model, 10, steps=STEPS)] == [10, 10, 0]
     with pytest.raises(InputError, match="Only 0 of 500 samples"):
