@@ -44,4 +44,4 @@ def test_the_guide_goes_from_timed_labels_to_a_prediction_for_each_frame(service
 
     report = max(Path(services).rglob("*.html"), key=lambda path: path.stat().st_size).read_text(encoding="utf-8")
     assert "The prediction for each frame" in report
-    assert "over 11 steps of the input" in report
+    assert "Time runs across, and the channels up" in report

@@ -16,7 +16,8 @@ NOTHING_ELSE = "import sys; assert not {'torch', 'pandas', 'onnx', 'greedy_core'
 
 
 def test_the_pages_example_gives_what_predict_gives(services, cli, monkeypatch):
-    greedy.run(table_spec())
+    # Barely trained features hardly vary, and an exact head on them magnifies rounding.
+    greedy.run(table_spec(), ["layers.0.epochs=50", "layers.1.epochs=50"])
     result = cli("export", "churn", "-o", "churn.onnx", "--json").json
     assert [port["name"] for port in result["inputs"]] == ["spend", "visits", "plan"]
     assert [port["name"] for port in result["outputs"]] == ["prediction", "probabilities", "features"]

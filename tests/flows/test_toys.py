@@ -22,7 +22,6 @@ from tests.toys.strokes import Strokes
 
 def test_a_new_modality_goes_from_init_to_the_report(services, cli, monkeypatch):
     strokes = Strokes()
-    strokes.usual_disturbances = Mock(wraps=strokes.usual_disturbances)
     strokes.plain_features = Mock(wraps=strokes.plain_features)
     monkeypatch.setattr(modalities, "MODALITIES", [strokes, *modalities.MODALITIES])
     random = np.random.default_rng(0)
@@ -33,9 +32,9 @@ def test_a_new_modality_goes_from_init_to_the_report(services, cli, monkeypatch)
 
     written = cli("init", "circles.npy", "--labels", "labels.npy", "--set", "data.shape=[20, 2]").out
     assert "the common turns of a pen" in written
+    assert "disturbances: {noise: 0.05}" in written
     result = greedy.run(yaml.safe_load(written))
     assert result["metrics"]["cv_error"] < 0.1
-    assert strokes.usual_disturbances.called
     assert strokes.plain_features.called
     assert "Each line is a stroke of the pen." in Path(result["report"]).read_text(encoding="utf-8")
 

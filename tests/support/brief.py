@@ -6,10 +6,10 @@ from unittest.mock import patch
 import torch
 from torch.testing import assert_close
 
-from greedy_core.finetune.linear import HeadSettings
 from greedy_core.datasets.dataset import Dataset
 from greedy_core.features.layout import Layout
 from greedy_core.finetune import TunerSpec, fine_tune
+from greedy_core.finetune.linear import HeadSettings
 from greedy_core.stack import Stack, train_layer
 from greedy_core.task import numbered
 from greedy_core.task.labels import Labels

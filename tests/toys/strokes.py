@@ -6,7 +6,7 @@ from greedy_core.disturbances.settings import Disturbances
 from greedy_core.drawing import charts
 from greedy_core.drawing.parts import Picture
 from greedy_core.modalities.base import Modality
-from greedy_core.modalities.recipe import HEAD, Proposal, Recipe
+from greedy_core.modalities.recipe import HEAD, Proposal, Recipe, harmless
 
 
 class Strokes(Modality):
@@ -17,8 +17,9 @@ class Strokes(Modality):
         return Disturbances(noise=0.05)  # a shaky hand
 
     def recipe(self, survey):
-        layers = [{"kind": "kmeans", "units": 16, "patch": 4, "pool": 4}]
-        return Recipe(Proposal(layers, "the common turns of a pen"), HEAD)
+        layers = Proposal([{"kind": "autoencoder", "units": 64}], "learns the common turns of a pen")
+        disturbances = harmless(self.usual_disturbances(survey.layout), survey)
+        return Recipe(layers, HEAD, {"disturbances": disturbances})
 
     def plain_features(self, rows, layout):
         """The pen's moves from each point to the next."""

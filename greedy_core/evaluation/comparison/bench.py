@@ -51,16 +51,16 @@ class Bench:
         trials = self.design.trials
         repeat = trial.seed - trials[0].seed + 1
         stage = f"repeat {repeat}/{len(trials)}, {len(trial.labels.known):,} labels, {method}"
-        outcome = Outcome(**safetensors.numpy.load(self.session.once(stage, partial(self._outcome, method, trial))))
-        self.progress(f"{stage}: {trial.labels.task.metric_title} {self.error([outcome.losses]):.4g}")
-        return outcome
+        return Outcome(**safetensors.numpy.load(self.session.once(stage, partial(self._outcome, stage, method, trial))))
 
-    def _outcome(self, method: str, trial: Trial, session: Session) -> bytes:
+    def _outcome(self, stage: str, method: str, trial: Trial, session: Session) -> bytes:
         predict = self._fit(method, trial, session)
         stride = math.ceil(len(trial.labels.known) / SAMPLE_ROWS)
         fitted = trial.labels.known[::stride]
         training = self._losses(predict, self._design_for(method).train.subset(fitted), trial.labels.subset(fitted))
-        return safetensors.numpy.save(Outcome(self._score(predict, trial, method), training)._asdict())
+        outcome = Outcome(self._score(predict, trial, method), training)
+        self.progress(f"{stage}: {trial.labels.task.metric_title} {self.error([outcome.losses]):.4g}")
+        return safetensors.numpy.save(outcome._asdict())
 
     def error_with_budget(self, method: str, trials: Sequence[Trial], budget: int) -> float:
         """Measure a method's error when each trial has only that many of its labels."""

@@ -5,12 +5,12 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-from greedy_core.task import numbered
 from greedy_core.errors import InputError
 from greedy_core.features.layout import Layout
 from greedy_core.generative import can_sample, sample, sample_by_class
 from greedy_core.generative.source import net_of
 from greedy_core.stack import pretrain
+from greedy_core.task import numbered
 from tests.support.boltzmann import (
     joint,
     model_of,
