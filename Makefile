@@ -4,7 +4,7 @@ TOOLS = seaweedfs=4.18 postgresql=18 docker-compose=5
 export PATH := $(CURDIR)/.venv/bin:$(CURDIR)/.tools/bin:$(PATH)
 STACK = exec env PYTHONPATH=infra .venv/bin/python -m greedy_stack
 
-.PHONY: demo install tools test test-drills test-turn test-slow lint stack credentials rotate backup restore
+.PHONY: demo install tools test test-turn test-slow lint stack credentials rotate backup restore
 
 demo: install  ## Train on scikit-learn's digits, sample, and say where the report is
 	.venv/bin/python examples/demo.py
@@ -12,11 +12,7 @@ demo: install  ## Train on scikit-learn's digits, sample, and say where the repo
 test: install tools  ## Everything but the slow drills
 	OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= .venv/bin/pytest -m "not slow" --numprocesses 2 --dist loadgroup
 
-test-drills: install tools  ## The two slow drills that need no team stack or clean install: a killed rank, and a race
-	OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= .venv/bin/pytest -m slow --numprocesses 2 \
-	    tests/tasks/test_ranks.py tests/flows/test_pretrain.py -k "two_ranks_survive or two_first_runs"
-
-test-turn: install tools  ## One turn of the other slow tests, which the commit or TURN=n chooses
+test-turn: install tools  ## One turn of the slow tests, which the commit or TURN=NAME chooses
 	.ci/turn
 
 test-slow: install tools  ## Failure, race and load drills, and installs in a clean environment

@@ -13,6 +13,7 @@ from greedy_core.errors import Diverged
 from greedy_core.finetune.base import TunerSettings
 from greedy_core.learners.base import LayerSettings
 from greedy_core.stack import build_greedily
+from greedy_core.task import TASKS
 from greedy_infra.services import open_services
 from greedy_infra.store import Store
 from greedy_tasks.scoring.assemble import validate
@@ -26,7 +27,7 @@ from .results import publish
 from .steps import tracked
 from .team.stopping import stoppable
 
-RANKED_BY = ("validation_error", "validation_rmse", "validation_reconstruction_error")
+RANKED_BY = (*(f"validation_{task.metric}" for task in TASKS), "validation_reconstruction_error")
 AT_ONCE = 16  # jobs that one sweep keeps queued or running
 
 

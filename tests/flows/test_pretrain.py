@@ -162,6 +162,7 @@ def test_a_killed_run_resumes_to_the_same_bits(home, cli, monkeypatch, tmp_path)
 
 
 @pytest.mark.slow
+@pytest.mark.turn(name="races")
 def test_two_first_runs_at_once_with_no_settings_share_their_layers(monkeypatch, tmp_path):
     for name in ("GREEDY_HOME", "PREFECT_HOME", "PREFECT_API_URL", "PREFECT_API_AUTH_STRING"):
         monkeypatch.delenv(name)

@@ -43,6 +43,7 @@ def torchrun():
 
 
 @pytest.mark.slow
+@pytest.mark.turn(name="races")
 def test_two_ranks_survive_a_kill_and_give_the_layers_of_one_process(home):
     np.save("train.npy", prototypes(rows=201)[0].head(201).numpy())
     Path("spec.json").write_text(json.dumps(SPEC))
