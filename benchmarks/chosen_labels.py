@@ -19,7 +19,7 @@ from tables import Table, kept_or_temporary
 from torch import Tensor
 
 from greedy_core.datasets.dataset import Dataset
-from greedy_core.disturbances.settings import Disturbances
+from greedy_core.disturbances.named import Disturbances
 from greedy_core.evaluation.labelling import choose, importance, narrowed
 from greedy_core.features.layout import Layout
 from greedy_core.finetune import fine_tune

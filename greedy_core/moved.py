@@ -21,7 +21,7 @@ _NEW_HOMES = {
     "data.table": "features.table",
     "data.target": "moved",
     "datasets.target": "moved",
-    "features.disturbances": "disturbances.settings",
+    "features.disturbances": "disturbances.named",
     "finetune.embedded": "finetune.shared.on_embedding",
     "finetune.network": "finetune.shared.network",
     "finetune.self_training": "moved",

@@ -12,7 +12,7 @@ from pydantic_core import ErrorDetails
 
 from .config import Config
 from .datasets.spec import DataSpec
-from .disturbances.settings import Disturbances
+from .disturbances.named import Disturbances
 from .document import Document, apply_overrides, check_size, read_document
 from .errors import InputError
 from .features.layout import Layout

@@ -12,7 +12,7 @@ from .datasets.groups import read_groups
 from .datasets.hidden_groups import hidden_group
 from .datasets.rows import Rows, training_rows
 from .datasets.spec import DataSpec
-from .disturbances.settings import Disturbances
+from .disturbances.named import Disturbances
 from .evaluation import harm
 from .features.preprocess import Preprocessor
 from .features.schema import looks_like_id, looks_like_text

@@ -4,7 +4,7 @@ from typing import Any, Self
 
 from pydantic import Field, PositiveInt, field_validator, model_validator
 
-from ..disturbances.settings import Disturbances
+from ..disturbances.named import Disturbances
 from ..errors import InputError
 from ..features.schema import ColumnType
 from ..features.sequence import SequenceSpec

@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn.functional import adaptive_avg_pool2d, conv2d
 
 from ..datasets.dataset import Dataset
-from ..disturbances.settings import Disturbances, mirrored
+from ..disturbances.named import Disturbances, mirrored
 from ..features.layout import Layout
 from ..probe.kernel_ridge import KernelRidge
 from ..randomness import Random
@@ -91,8 +91,8 @@ class _Descriptor:
 
 def _losses(views: list[Tensor], labels: Labels) -> Tensor:
     """Each row's squared error when it, its views and its group are left out. The first view is the row itself."""
-    rows = torch.cat(views)
-    distances = torch.cdist(rows, rows).double()
+    rows = torch.cat(views).double()  # among near copies, float32's distances would make no valid kernel
+    distances = torch.cdist(rows, rows)
     count = len(views[0])
     kernel = (-distances / (distances[:count, :count].mean() + 1e-9)).exp()
     groups = torch.arange(count) if labels.groups is None else labels.groups

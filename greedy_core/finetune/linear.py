@@ -7,6 +7,7 @@ from pydantic import Field
 from ..config import is_unset
 from ..datasets.dataset import Dataset
 from ..datasets.folds import deal
+from ..datasets.split import draw_labels
 from ..stack import Stack
 from ..task.labels import Labels
 from ..training.session import Session
@@ -14,6 +15,7 @@ from .base import Tuned
 from .shared.network import NetworkSettings
 from .shared.supervision import ClassWeights, Supervision
 
+MOST_TARGETS = 20_000_000  # labels × classes, which are held in memory
 FOLDS = 3
 ONE_FOLD_FROM = 1500  # labels
 
@@ -28,6 +30,12 @@ class HeadSettings(NetworkSettings):
 
     def fit(self, stack: Stack, data: Dataset, labels: Labels | None, *, seed: int, session: Session) -> Tuned:
         assert labels is not None
+        most = MOST_TARGETS // labels.task.outputs
+        if len(labels.known) > most:
+            session.warnings.append(
+                f"`{self.kind}` used {most:,} of the {len(labels.known):,} labels, to fit in memory."
+            )
+            labels = draw_labels(labels, most, seed)
         folds = deal(labels.given, FOLDS, seed)[: 1 if len(labels.known) >= ONE_FOLD_FROM else FOLDS]
         options = self.model_dump(include={"class_weights", "rounds", "neighbours"})
         with self.self_training(stack, data, labels, seed, session, **options) as training:

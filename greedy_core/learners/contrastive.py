@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy, normalize
 
 from ..config import is_unset
-from ..disturbances.settings import Disturbances
+from ..disturbances.named import Disturbances
 from ..features.layout import Layout
 from ..modalities import modality_of
 from ..randomness import Random

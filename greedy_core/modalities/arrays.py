@@ -1,6 +1,6 @@
 """Arrays of intensities, such as counts or flags, and grids that are no pictures."""
 
-from ..disturbances.settings import Disturbances
+from ..disturbances.named import Disturbances
 from ..features.layout import Layout
 from .base import Modality
 from .recipe import RESTORES_MASKED, Proposal, Recipe, Survey, dense_units, network_tuner

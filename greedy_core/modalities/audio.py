@@ -3,7 +3,7 @@
 import numpy as np
 from torch import Tensor
 
-from ..disturbances.settings import Disturbances
+from ..disturbances.named import Disturbances
 from ..drawing import charts
 from ..drawing.parts import Picture
 from ..features.layout import Layout

@@ -8,7 +8,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from ..disturbances.settings import Disturbances
+from ..disturbances.named import Disturbances
 from ..drawing import charts
 from ..drawing.parts import Part, Picture, Table, cell, shorten
 from ..features.layout import Layout

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..disturbances.settings import Disturbances
+from ..disturbances.named import Disturbances
 from ..drawing.images import image_grid
 from ..drawing.parts import Picture
 from ..features.layout import Layout

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..disturbances.settings import Disturbances
+from ..disturbances.named import Disturbances
 from ..features.layout import Layout
 from ..task.base import Task
 

@@ -1,6 +1,6 @@
 """Tables, and arrays of measurements: each column says something of its own."""
 
-from ..disturbances.settings import Disturbances
+from ..disturbances.named import Disturbances
 from ..features.layout import Layout
 from .base import Modality
 from .recipe import Proposal, Recipe, Survey, dense_units, network_tuner

@@ -25,7 +25,7 @@ def maximise_likelihood(
     """The W that minimises Σ row_weight · units.loss(inputs(code) · W, target) + ½ penalty · ‖W‖²."""
     used = row_weights.nonzero().flatten()
     codes = codes.subset(used)
-    in_memory = [inputs(codes.head(codes.rows))] if codes.resident else None
+    in_memory = [inputs(chunk) for chunk in codes.chunks()] if codes.resident else None
     targets = targets[used]
     row_weights = row_weights[used]
     weight = torch.zeros(inputs(codes.head(1)).shape[1], units.width) if start is None else start.clone()

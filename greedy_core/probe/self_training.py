@@ -83,7 +83,8 @@ class SelfTraining:
 
         def held_guesses(smoothing: float, fold: Fold) -> Tensor:
             logits = self._logits(heads[fold][penalty])
-            return self._guesses(logits, fold.visible, smoothing, class_shares(self.labels.targets, logits))[fold.held]
+            shares = class_shares(fold.visible.given.targets, logits)
+            return self._guesses(logits, fold.visible, smoothing, shares)[fold.held]
 
         def error(smoothing: float) -> float:
             guesses, truth = cross_val_predict(folds, partial(held_guesses, smoothing))
@@ -100,7 +101,7 @@ class SelfTraining:
         targets, weights = self._targets_and_weights(labels)
         guess_weight = GUESS_WEIGHT * min(1, len(labels.values) / TRUSTED_FROM) ** 0.5
         logits = first_logits = self._logits(head)
-        shares = class_shares(self.labels.targets, logits)
+        shares = class_shares(labels.given.targets, logits)
         for _ in range(rounds):
             guesses = self._guesses(logits, labels, choice.smoothing, shares)[len(labels.values) :]
             all_targets = torch.cat([targets, guesses])

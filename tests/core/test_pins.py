@@ -11,7 +11,7 @@ from unittest.mock import patch
 import pytest
 import torch
 
-from greedy_core.disturbances.settings import Disturbances
+from greedy_core.disturbances.named import Disturbances
 from greedy_core.finetune import TunerSpec
 from greedy_core.learners import LayerSpec
 from greedy_core.training import native

@@ -2,7 +2,7 @@
 
 import torch
 
-from greedy_core.disturbances.settings import Disturbances
+from greedy_core.disturbances.named import Disturbances
 from greedy_core.drawing import charts
 from greedy_core.drawing.parts import Picture
 from greedy_core.modalities.base import Modality

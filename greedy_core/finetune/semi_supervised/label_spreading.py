@@ -46,7 +46,7 @@ class Fallback:
     @staticmethod
     def fit(features: Tensor, labels: Labels) -> "Fallback":
         rows = _rooted(features)
-        distances = torch.cdist(rows, rows)
+        distances = torch.cdist(rows.double(), rows.double())  # among near copies, float32 would make no valid kernel
         reach = float(distances.mean()) + 1e-6
         ridge = KernelRidge.fit((-distances / reach).exp(), labels.targets, PENALTY)
         left_out = labels.targets - ridge.left_out(labels.groups)

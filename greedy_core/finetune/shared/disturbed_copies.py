@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from ...datasets.dataset import Dataset
-from ...disturbances.settings import Disturbances, mirrored
+from ...disturbances.named import Disturbances, mirrored
 from ...randomness import Random
 from ...stack import Stack
 from ...training.native import choose_kernels

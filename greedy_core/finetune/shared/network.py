@@ -11,8 +11,8 @@ from torch import Tensor
 
 from ...config import is_unset
 from ...datasets.dataset import Dataset
+from ...disturbances.named import Disturbances, mirrored
 from ...disturbances.noise import Disturbance
-from ...disturbances.settings import Disturbances, mirrored
 from ...features.layout import Layout
 from ...modalities import modality_of
 from ...probe.linear import Probe

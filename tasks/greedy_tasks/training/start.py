@@ -114,7 +114,7 @@ def _preprocessing(data: DataSpec) -> dict[str, object]:
 
 def _usable_layers(champion: Model, layers: Sequence[LayerSettings]) -> list[Layer]:
     """The champion's lowest layers, as far as they are built like the spec's and have seen no label."""
-    schedule = set(Training.model_fields)
+    schedule = {*Training.model_fields, "initial_scale"}
     usable = []
     for layer, settings in zip(champion.stack.layers, layers, strict=False):
         alike = layer.settings.model_dump(exclude=schedule) == settings.model_dump(exclude=schedule)

@@ -7,7 +7,7 @@ import torch
 
 from greedy_core.datasets.folds import validation
 from greedy_core.datasets.read import read_rows
-from greedy_core.disturbances.settings import Disturbances
+from greedy_core.disturbances.named import Disturbances
 from greedy_core.errors import InputError
 from greedy_core.evaluation import metrics
 from greedy_core.evaluation.comparison.trials import design

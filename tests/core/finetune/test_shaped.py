@@ -6,7 +6,7 @@ from sklearn.linear_model import Ridge
 from torch.testing import assert_close
 
 from greedy_core.datasets.dataset import Dataset
-from greedy_core.disturbances.settings import Disturbances, mirrored
+from greedy_core.disturbances.named import Disturbances, mirrored
 from greedy_core.errors import InputError
 from greedy_core.features.layout import Layout
 from greedy_core.finetune import fine_tune

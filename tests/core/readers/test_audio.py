@@ -8,7 +8,7 @@ import pytest
 import soundfile
 import torch
 
-from greedy_core.disturbances.settings import Disturbances
+from greedy_core.disturbances.named import Disturbances
 from greedy_core.errors import InputError
 from greedy_core.randomness import Random
 from greedy_core.readers.notes import Notes
