@@ -1,6 +1,6 @@
 """Activities from a phone's sensors, with ten labelled stretches of 128 readings a class.
 
-python benchmarks/sensors.py FOLDER [--draws 3] [--validate] [--compare] [--set layers.0.units=32]
+python benchmarks/sensors.py FOLDER [--draws 3] [--validate] [--compare] [--set layers.0.units=8]
 
 FOLDER holds HAPT as train.parquet and test.parquet, with a row per reading: `person`, `recording`, `step`, six channels
 and `activity`. The spec is the one that `greedy init` writes. Its layers see no label, so the draws share them.
@@ -25,11 +25,12 @@ from greedy_core.evaluation.comparison.compare import compare
 from greedy_core.evaluation.comparison.trials import design
 from greedy_core.finetune import fine_tune
 from greedy_core.spec import Spec, apply_overrides, parse_spec
-from greedy_core.stack import Stack, pretrain
+from greedy_core.stack import Stack, pretrain, untrained
 from greedy_core.suggest import suggest
 from greedy_core.task.labels import Labels
 
 GIVEN = {"group": "person", "sequence": {"by": "recording", "time": "step", "window": 128}}
+METHODS = ("pretrained", "untrained", "no_unlabelled", "random_kernels", "random_forest")
 STRETCHES = 10  # of each class
 STRETCH = 128  # readings
 
@@ -91,6 +92,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--draws", type=int, default=3)
     parser.add_argument("--validate", action="store_true")
+    parser.add_argument("--methods", nargs="+", choices=METHODS, default=METHODS)
     parser.add_argument("--compare", action="store_true")
     parser.add_argument("--set", action="append", default=[], dest="overrides")
     options = parser.parse_args()
@@ -102,14 +104,22 @@ def main() -> None:
         stack = pretrain(layers, data.train, seed=spec.seed)
         print(f"Preparing and pretraining took {time.process_time():.0f} s of CPU.", flush=True)
 
+        random_stack = untrained(layers, data.train, spec.seed)
+
         def fit(method: str, draw: int) -> Predictor:
             labels = few_labels(data, draw)
-            if method == "forest":
-                return fit_baseline("random_forest", data.train, labels, seed=draw)
-            return fine_tune(spec.finetune, stack, data.train, labels, seed=draw).predict
+            if method in ("random_forest", "random_kernels"):
+                return fit_baseline(method, data.train, labels, seed=draw)
+            if method == "no_unlabelled":
+                rows = data.train.subset(labels.known)
+                return fine_tune(
+                    spec.finetune, pretrain(layers, rows, seed=draw), rows, labels.given, seed=draw
+                ).predict
+            used = random_stack if method == "untrained" else stack
+            return fine_tune(spec.finetune, used, data.train, labels, seed=draw).predict
 
         print("| method | error per labelled reading, % | each draw |")
-        for method in ("pretrained", "forest"):
+        for method in options.methods:
             errors = [error_per_reading(fit(method, draw), data) for draw in range(options.draws)]
             print(f"| {method} | {np.mean(errors):.1f} | {', '.join(f'{error:.1f}' for error in errors)} |", flush=True)
         if options.compare:

@@ -27,6 +27,7 @@ from greedy_core.errors import InputError
 from greedy_core.features.array import ArrayCoding
 from greedy_core.features.preprocess import Preprocessor
 from greedy_core.features.schema import ColumnType
+from greedy_core.features.steps import shape_of_array
 from greedy_core.features.table import TableCoding
 from greedy_core.finetune import fine_tune
 from greedy_core.model import Model
@@ -35,7 +36,7 @@ from greedy_core.readers.notes import Notes
 from greedy_core.readers.raw import Raw, find, in_chunks, in_numbered_order, no_column
 from greedy_core.readers.reading import Reading
 from greedy_core.readers.tables.lists import spread_lists
-from greedy_core.spec import parse_spec
+from greedy_core.spec import Spec, parse_spec
 from greedy_core.stack import pretrain
 from greedy_core.task import numbered
 from greedy_core.task.base import Task
@@ -80,7 +81,7 @@ class _Greedy(BaseEstimator):
             ignored = {find(raw.columns, name) for name in spec.data.ignored}
             raw = spread_lists(raw, {}, wanted=lambda name: name not in ignored)
         notes = Notes()
-        preprocessor = _fit_preprocessor(raw, spec.data.types, notes)
+        preprocessor = _fit_preprocessor(raw, spec, notes).with_series_of(in_chunks(raw))
         features = torch.cat([torch.from_numpy(preprocessor.transform(chunk, notes)) for chunk in in_chunks(raw)])
         self.notes_ = list(notes)
         data = Dataset.of(features, preprocessor.layout)
@@ -277,11 +278,14 @@ def _refuse_lone_negative(y: np.ndarray, allowed: int) -> None:
         )
 
 
-def _fit_preprocessor(raw: Raw, types: Mapping[str, ColumnType], notes: Notes) -> Preprocessor:
+def _fit_preprocessor(raw: Raw, spec: Spec, notes: Notes) -> Preprocessor:
+    types = spec.data.types
     if not isinstance(raw, pd.DataFrame):
         if types:
             raise InputError("column_types names the columns of a DataFrame, but X is an array. Pass a DataFrame.")
-        return Preprocessor(coding=ArrayCoding.fit(in_chunks(raw), notes))
+        is_series = any(layer.kind == "multiscale" for layer in spec.layers[:1])
+        shape = (shape_of_array(raw) or (*raw.shape[1:], 1)[:2]) if is_series else None
+        return Preprocessor(coding=ArrayCoding.fit(in_chunks(raw), notes, declared=shape, is_series=is_series))
     for name in types:
         if find(raw.columns, name) is None:
             raise no_column("X", name, "column_types", raw.columns)

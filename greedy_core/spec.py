@@ -73,7 +73,7 @@ class Spec(Config):
         if section.disturbances and "disturbances" in section.model_fields_set:
             return False
         is_layer = isinstance(section, LayerSettings)
-        return is_layer or self.data.disturbances is not None or any(layer.patch for layer in self.layers)
+        return is_layer or self.data.disturbances is not None or any(layer.convolutional for layer in self.layers)
 
     @field_validator("name")
     @classmethod

@@ -15,6 +15,7 @@ from .features.layout import Layout
 from .learners.base import SAMPLE_ROWS, Layer, LayerSettings, Lesson
 from .learners.checks import check_chain, unit_warnings
 from .learners.convolution import as_applied
+from .learners.direct import DirectSettings
 from .learners.embedding import Embedding, EmbeddingSettings
 from .learners.ngrams import NGramSettings
 from .randomness import Random, derive_seed
@@ -71,7 +72,7 @@ class Stack:
     @property
     def shaped(self) -> bool:
         """Whether any layer is convolutional."""
-        return any(layer.settings.patch for layer in self.layers)
+        return any(layer.settings.convolutional for layer in self.layers)
 
     @property
     def embedding(self) -> Embedding | None:
@@ -180,6 +181,30 @@ class Output:
         return self.compute()
 
 
+class Encoded(Dataset):
+    """Rows, beside the codes that a stack has made of them. A head on that stack then needn't encode them again."""
+
+    def __init__(self, data: Dataset, stack: Stack, codes: Dataset) -> None:
+        self.data = data
+        self.stack = stack
+        self.codes = codes
+        self.layout = data.layout
+        self.rows = data.rows
+
+    @property
+    def resident(self) -> bool:
+        return self.data.resident
+
+    def take(self, rows: Tensor) -> Tensor:
+        return self.data.take(rows)
+
+    def outputs(self, predict: Callable[[Tensor], Tensor], rows: Tensor | None = None) -> Tensor:
+        return self.data.outputs(predict, rows)
+
+    def subset(self, rows: Tensor) -> "Encoded":
+        return Encoded(self.data.subset(rows), self.stack, self.codes.subset(rows))
+
+
 @dataclass(frozen=True)
 class Trainer:
     """The builder that trains each layer here, and keeps its output in memory."""
@@ -223,8 +248,8 @@ def train_layer(
     session = session or Session()
     below = below or Stack()
     name = f"layer {len(below.layers) + 1}"
-    if isinstance(settings, EmbeddingSettings):
-        return start or _make_embedding(settings, data, seed, session)
+    if isinstance(settings, DirectSettings):
+        return start or _make_directly(settings, data, seed, session)
     # Nothing disturbs a text, so above an embedding a learner takes its own input for the raw rows.
     lesson = Lesson(data, labels) if below.embedding else Lesson(data, labels, raw, below.layers)
     if settings.needs_labels:
@@ -252,7 +277,7 @@ def train_layer(
     return layer
 
 
-def _make_embedding(settings: EmbeddingSettings, data: Dataset, seed: int, session: Session) -> Embedding:
+def _make_directly(settings: DirectSettings, data: Dataset, seed: int, session: Session) -> Layer:
     layer = settings.resolve(data.layout, data.rows).make(data, seed)
     notes = Notes()
     for chunk in data.chunks():
@@ -264,7 +289,7 @@ def _make_embedding(settings: EmbeddingSettings, data: Dataset, seed: int, sessi
 def transform(layer: Layer, data: Dataset, *, seed: int, folder: Path | None = None) -> Dataset:
     """What the layer above will train on, in memory or in `folder`: X̃ ← fₖ(X̃)."""
     # A dense layer is quick anywhere, and its samples must not depend on the device.
-    device = choose_device() if layer.settings.patch else CPU
+    device = choose_device() if layer.settings.convolutional else CPU
     layer = layer if device == CPU else layer.to(device)
     random = Random(derive_seed(seed, "upward"))
     return data.map(lambda chunk: layer.upward(chunk.to(device), random), layer.output_layout, folder)
@@ -273,7 +298,7 @@ def transform(layer: Layer, data: Dataset, *, seed: int, folder: Path | None = N
 def untrained(settings: Sequence[LayerSettings], data: Dataset, seed: int) -> Stack:
     """The same network with no pretraining."""
     builder = _Initialiser(data.rows, Random(derive_seed(seed, "initial")))
-    rows = SHAPED_SAMPLE_ROWS if any(layer.patch for layer in settings) else SAMPLE_ROWS
+    rows = SHAPED_SAMPLE_ROWS if any(layer.convolutional for layer in settings) else SAMPLE_ROWS
     sample = Dataset.of(data.sample(rows), data.layout)
     return Stack(tuple(build_greedily(settings, sample, builder)))
 

@@ -63,6 +63,9 @@ def suggest(
     if ids:
         data["types"] = spec.types | dict.fromkeys(ids, "ignore")
         reasons["types"] = "ignored columns look like ids"
+    if survey.left_out:
+        data["types"] = data.get("types", {}) | dict.fromkeys(survey.left_out, "ignore")
+        reasons["types"] = "ignored columns are no steps of the series"
     if survey.group:
         data["group"] = survey.group
         reasons["group"] = "its rows are alike and share a label, so they stay on one side of every split"

@@ -2,20 +2,23 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import torch
 
 from .datasets.groups import read_groups
 from .datasets.hidden_groups import hidden_group
 from .datasets.rows import Rows, training_rows
 from .datasets.spec import DataSpec
-from .disturbances.named import Disturbances
 from .evaluation import harm
 from .features.preprocess import Preprocessor
-from .features.schema import looks_like_id, looks_like_text
+from .features.schema import infer_type, looks_like_id, looks_like_text
+from .features.sequence import LONGEST_WINDOW
+from .features.series import FEWEST_STEPS
+from .features.steps import are_steps, shape_of_array, step_columns
 from .modalities.recipe import Survey
 from .readers.files import data_files
 from .readers.labels.class_folders import folder_for_testing
@@ -26,6 +29,10 @@ from .readers.tables.cells import Cells, label_cells
 from .task.labels import Labels
 
 SAMPLE_ROWS = 2_000
+SAMPLE_CELLS = 2_000_000
+MAYBE_STEPS = 48  # number columns, from which `init` mentions series
+OTHER_COLUMNS = 0.05  # for each step; a table with more is no series
+FEWEST_RECORDINGS = 6  # with a label, to show that each has only one
 
 
 def survey_of(paths: Sequence[Path], label_paths: Sequence[Path] | None, spec: DataSpec) -> Survey:
@@ -40,15 +47,26 @@ def survey_of(paths: Sequence[Path], label_paths: Sequence[Path] | None, spec: D
     everything = np.ones(len(rows.hashes), bool)
     ids = []
     texts = []
+    others: list[str] = []
     if rows.source.has_columns:
         sample = rows.sample(everything, SAMPLE_ROWS)
         settled = {find(rows.names, name) for name in (spec.target, spec.id, *spec.placing, *spec.types)}
         unsettled = {name: Cells(sample[name], spec.reading) for name in sample if name not in settled}
+        steps = [] if spec.sequence else _steps_among(unsettled)
+        unsettled = {name: cells for name, cells in unsettled.items() if name not in steps}
         texts = [name for name, cells in unsettled.items() if not spec.sequence and looks_like_text(cells)]
         ids = [name for name, cells in unsettled.items() if name not in texts and looks_like_id(cells)]
         ids.sort(key=lambda name: not name.lower().endswith("id"))
-        types = spec.types | dict.fromkeys(ids, "ignore") | dict.fromkeys(texts, "text")
+        if steps and not spec.shape and not texts and len(unsettled) - len(ids) <= OTHER_COLUMNS * len(steps):
+            spec = spec.model_copy(update={"shape": (len(steps), 1)})
+            others = [name for name in unsettled if name not in ids]
+        types = spec.types | dict.fromkeys([*ids, *others], "ignore") | dict.fromkeys(texts, "text")
         rows.spec = spec.model_copy(update={"types": types})
+    elif not spec.shape and not rows.source.has_a_row_per_file:
+        sample = rows.sample(everything, max(100, min(SAMPLE_ROWS, SAMPLE_CELLS // rows.width)))
+        rows.spec = spec.model_copy(
+            update={"shape": shape_of_array(sample) if isinstance(sample, np.ndarray) else None}
+        )
     preprocessor = rows.fit(everything, notes)
     if rows.source.has_columns:
         assert preprocessor.coding.kind == "table"
@@ -57,7 +75,10 @@ def survey_of(paths: Sequence[Path], label_paths: Sequence[Path] | None, spec: D
                 column.bins(cells)  # an odd cell is better found now than by `run`
     coding = preprocessor.coding
     shape = coding.shape if coding.kind == "array" and not preprocessor.photos else ()
-    survey = Survey(len(everything), preprocessor.layout, ids, texts, notes, shape)
+    is_all_numbers = preprocessor.layout.gaussian == preprocessor.layout.width >= MAYBE_STEPS
+    if is_all_numbers and not preprocessor.layout.grid:
+        notes.append("If each row is a series, such as a signal or a spectrum, set data.shape to [steps, channels].")
+    survey = Survey(len(everything), preprocessor.layout, ids, texts, notes, rows.spec.shape or shape, others)
     if not rows.has_labels(everything):
         return survey
     labelled = min(int(label_cells(rows.labels, spec.reading).present.sum()), spec.label_budget or len(everything))
@@ -67,8 +88,39 @@ def survey_of(paths: Sequence[Path], label_paths: Sequence[Path] | None, spec: D
     if groups is not None:
         labels = replace(labels, groups=torch.from_numpy(groups.view(np.int64)))
     if preprocessor.sequence:
-        return replace(survey, stretches=_stretches(labels))
-    return replace(survey, harmful_among=partial(_harmful, rows, preprocessor, labels))
+        return replace(survey, stretches=_stretches(labels), whole=_whole_length(rows, labels))
+    read = cache(partial(_labelled_rows, rows, preprocessor, labels))
+    return replace(
+        survey, labelled_rows=read, harmful_among=lambda usual: list(harm.harmful(usual, *read(), survey.layout))
+    )
+
+
+def _steps_among(columns: dict[str, Cells]) -> list[str]:
+    names = [
+        name
+        for name in step_columns(list(columns))
+        if infer_type(columns[name]) == "number" or not columns[name].present.any()
+    ]
+    values = [columns[name].loose_numbers() for name in names]
+    return names if len(names) >= FEWEST_STEPS and are_steps(names, np.column_stack(values)) else []
+
+
+def _whole_length(rows: Rows, labels: Labels) -> int | None:
+    """The readings of the longest recording, if each has one label and is short enough to be read whole."""
+    sequence = rows.spec.sequence
+    if sequence is None or "window" in sequence.model_fields_set or rows.source.has_a_row_per_frame:
+        return None
+    recordings = np.concatenate([sequence.recordings(raw) for raw in rows.source])
+    by_recording = pd.Series(labels.values.numpy()).groupby(recordings)
+    distinct = by_recording.nunique()
+    longest = int(by_recording.size().max())
+    is_whole = (
+        distinct.max() == 1
+        and distinct.sum() >= FEWEST_RECORDINGS
+        and longest <= LONGEST_WINDOW
+        and by_recording.size().min() >= min(FEWEST_STEPS, longest) // 2
+    )
+    return longest if is_whole else None
 
 
 def _stretches(labels: Labels) -> int:
@@ -81,9 +133,7 @@ def _stretches(labels: Labels) -> int:
     return int((starts & ~values.isnan()).sum())
 
 
-def _harmful(rows: Rows, preprocessor: Preprocessor, labels: Labels, disturbances: Disturbances) -> list[str]:
-    layout = preprocessor.layout
-    positions = harm.rows_to_check(labels.known.numpy(), layout)
+def _labelled_rows(rows: Rows, preprocessor: Preprocessor, labels: Labels) -> tuple[torch.Tensor, Labels]:
+    positions = harm.rows_to_check(labels.known.numpy(), preprocessor.layout)
     features = preprocessor.transform(rows.gathered(np.isin(np.arange(len(rows.hashes)), positions)))
-    checked = labels.subset(torch.from_numpy(positions))
-    return list(harm.harmful(disturbances, torch.from_numpy(features), checked, layout))
+    return torch.from_numpy(features), labels.subset(torch.from_numpy(positions))

@@ -16,7 +16,7 @@ import greedy
 from tests.support.services import wait_for_model_server
 from tests.support.tiny import customers, table_spec
 
-pytestmark = [pytest.mark.slow, pytest.mark.turn(name="install")]
+pytestmark = pytest.mark.slow
 ROOT = Path(__file__).parents[1]
 LOAD = """
 import importlib.util, sys
@@ -44,6 +44,7 @@ def install(*arguments):
     subprocess.run(["pip", "install", "--quiet", "--constraint", ROOT / "constraints.txt", *arguments], check=True)
 
 
+@pytest.mark.turn(name="requirements")
 def test_a_model_loads_and_serves_with_only_its_requirements(services):
     greedy.run(table_spec())
     rows, model = customers(50, start=1000).drop(columns="churned"), next(services.glob("mlflow/**/MLmodel")).parent
@@ -69,6 +70,7 @@ def test_a_model_loads_and_serves_with_only_its_requirements(services):
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.turn(name="install")
 def test_it_runs_beside_the_users_own_flows_and_tasks(source, tmp_path, monkeypatch):
     subprocess.run(["pip", "uninstall", "--quiet", "--yes", "greedy-pretrain"], check=True)
     if source == "wheel":

@@ -199,7 +199,7 @@ def _write_sample(
 
 def _write_spent(hashes: np.ndarray, labels: Labels, preprocessor: Preprocessor, folder: Path) -> None:
     features = None
-    if preprocessor.coding.kind == "table":
+    if preprocessor.coding.kind == "table" or preprocessor.coding.series:
         features = feature_hashes(Dataset.open(folder / "train", preprocessor.coding.layout).subset(labels.known))
     SpentLabels(hashes[labels.known.numpy()], features).save(folder / "spent.npz")
 
@@ -259,7 +259,12 @@ def _unlabel_known_groups(test: Rows, groups: np.ndarray | None, trained_on: np.
 def _unlabel_spent_rows(
     labels: np.ndarray, hashes: np.ndarray, preprocessor: Preprocessor, folder: Path, notes: Notes
 ) -> None:
-    features = feature_hashes(Dataset.open(folder / "test", preprocessor.coding.layout)) if preprocessor.id else None
-    spent = SpentLabels.load(folder / "spent.npz").among(hashes, features, notes) & ~np.isnan(labels)
+    test = Dataset.open(folder / "test", preprocessor.coding.layout)
+    trained = SpentLabels.load(folder / "spent.npz")
+    if preprocessor.coding.series:
+        is_spent = trained.among_series(feature_hashes(test))
+    else:
+        is_spent = trained.among(hashes, feature_hashes(test) if preprocessor.id else None, notes)
+    spent = is_spent & ~np.isnan(labels)
     notes.tally("Test rows whose labels also train the model were left out of its score", spent.sum())
     labels[spent] = np.nan

@@ -14,6 +14,7 @@ from ..features.sequence import Sequence as FittedSequence
 from ..features.sequence import type_of_times, with_even_scales, with_shared_scales
 from ..features.table import TableCoding
 from ..features.timeline import Timeline
+from ..features.wide_table import fit_wide_table
 from ..readers.hashes import mix, row_hashes
 from ..readers.labels.class_folders import FOLDER
 from ..readers.labels.labelled import Labelled
@@ -167,17 +168,22 @@ class Rows:
         return fit_task(labels, self.spec.task or (Classification.name if from_folders else None), self.spec.reading)
 
     def fit(self, mask: np.ndarray, notes: list[str]) -> Preprocessor:
+        """Fit to the masked rows. But the lengths of series are those of all, so that no test row is refused."""
+        return self._fit(mask, notes).with_series_of(self.source)
+
+    def _fit(self, mask: np.ndarray, notes: list[str]) -> Preprocessor:
         spec = self.spec
         reading = spec.reading.model_copy(update={"decimal": self.decimal})
         if not self.names:
             clips = self.source.clips
             shape = clips.shape if clips else spec.shape
-            coding = ArrayCoding.fit(self.chunks(mask), notes, self._missing_in_array(), shape)
+            is_series = len(spec.shape or ()) == 2 and not clips
+            coding = ArrayCoding.fit(self.chunks(mask), notes, self._missing_in_array(), shape, is_series)
             target = spec.target  # tells the labels from the other columns of their file
             return Preprocessor(coding=coding, reading=reading, target=target, photos=self.source.photos, clips=clips)
-        if spec.shape:
+        if spec.shape and spec.sequence:
             raise InputError(
-                f"{self.source.name} is a table, and data.shape is for arrays. Remove it, or save the numbers as .npy."
+                "data.shape is for a series in each row, and data.sequence for a row per reading. Keep one."
             )
         if self.headerless and not spec.columns:
             reading = reading.model_copy(update={"columns": tuple(self.names)})
@@ -195,7 +201,10 @@ class Rows:
             for name in self.names:
                 types.setdefault(name, "number")
         all_rows = partial(self.chunks, mask) if len(sample) < mask.sum() else None
-        table = TableCoding.fit(sample, reading, types, notes, all_rows)
+        if spec.shape:
+            table = fit_wide_table(sample, spec.shape, reading, types, notes)
+        else:
+            table = TableCoding.fit(sample, reading, types, notes, all_rows)
         sequence = self._fit_sequence(mask, sample, reading)
         if sequence:
             table = (with_even_scales if sequence.frames else with_shared_scales)(table, sample, reading)
@@ -217,6 +226,7 @@ class Rows:
             time=find(self.names, asked.time),
             window=asked.window,
             smooth=asked.smooth,
+            whole=asked.whole,
             group=find(self.names, self.spec.group),
             frames=self.source.has_a_row_per_frame,
         )

@@ -50,10 +50,17 @@ class SpentLabels:
         )
         return same_row & same_values
 
+    def among_series(self, features: np.ndarray) -> np.ndarray:
+        """A series may come padded or not, and with its channels first or last, so only its features tell."""
+        assert self.features is not None
+        return np.isin(features, self.features)
+
     def among_new_rows(
         self, raw: Raw, features: np.ndarray, preprocessor: Preprocessor, ignored: Collection[str], notes: Notes
     ) -> np.ndarray:
         """`among`, for rows that may come in another form than in training, or with other columns."""
+        if preprocessor.coding.series and self.features is not None:
+            return self.among_series(array_hashes(features))
         if preprocessor.coding.kind == "array":
             numbers = preprocessor.coding.numbers(raw, preprocessor.reading)
             numbers = numbers.round() if preprocessor.coding.scaling == "bytes" else numbers

@@ -139,3 +139,20 @@ def tiles(patterns: np.ndarray) -> bytes:
     axes.set(xlim=(0, TILES_ACROSS), ylim=(0.5 - down, 0.5))
     axes.set_axis_off()
     return png(axes)
+
+
+def bundles(groups: Sequence[np.ndarray], names: Sequence[str]) -> bytes:
+    """Draw each group of [count, steps] curves in a cell of its own, under its name. All share one scale."""
+    across = min(len(groups), 4)
+    down = -(-len(groups) // across)
+    low, high = np.quantile(np.concatenate(groups), [0.001, 0.999])
+    axes = new_axes("", "", (8, 0.3 + 1.4 * down))
+    for place, (curves, name) in enumerate(zip(groups, names, strict=True)):
+        row, column = divmod(place, across)
+        heights = 0.8 * ((curves - low) / (high - low + 1e-12)).clip(0, 1) - row
+        for curve, colour in zip(heights, COLOURS, strict=False):
+            axes.plot(column + np.linspace(0, 0.92, len(curve)), curve, color=colour, linewidth=0.6, alpha=0.8)
+        axes.text(column, 0.84 - row, shorten(name, 24), fontsize=8, parse_math=False)
+    axes.set(xlim=(0, across), ylim=(1 - down, 1))
+    axes.set_axis_off()
+    return png(axes)

@@ -16,9 +16,12 @@ from torch import Tensor
 
 from ..datasets.dataset import Dataset
 from ..datasets.folds import Fold, cross_val_predict, deal
+from ..datasets.split import draw_labels
 from ..features.text import texts_of
 from ..learners.ngrams import TfIdf, sample_texts
 from ..modalities import modality_of
+from ..modalities.base import Baseline
+from ..randomness import Random
 from ..task.labels import Labels
 
 BASELINES = ("linear", "pca_linear", "random_forest", "boosted_trees")
@@ -26,6 +29,7 @@ CATBOOST = "catboost"  # one more, if its extra is installed
 TFIDF = "tfidf_linear"  # and one for text
 FOLDS = 5
 FEW_CELLS = 50_000  # up to this many rows × features, a choice uses every fold; beyond it, one is steady enough
+RIDGE_ROWS = 2000  # of the labels, for a modality's own baseline
 PCA_CELLS = 10_000_000
 PCA_COMPONENTS = 50
 CATBOOST_WORK = 300  # features × outputs; beyond this, its defaults would take minutes for each fit
@@ -54,10 +58,26 @@ def fit_baseline(name: str, data: Dataset, labels: Labels, *, seed: int = 0) -> 
     Where a network chooses when to stop, a baseline chooses one setting, on validation rows taken from the same
     labels, and is then refitted on all of them.
     """
+    own = modality_of(data.layout).own_baseline(data.layout)
+    if own and own.name == name:
+        return _ridge_on(own, data, draw_labels(labels, max(RIDGE_ROWS, labels.task.outputs), seed), seed)
     project = _projection(name, data, seed)
     family = _Classifiers if labels.task.classes else _Regressors
     predict = family(name, project(data.take(labels.known)), labels.given, seed).best()
     return lambda features: predict(project(features.cpu()))
+
+
+def _ridge_on(baseline: Baseline, data: Dataset, labels: Labels, seed: int) -> Predictor:
+    """Ridge regression on standardised features, with the penalty that has the least leave-one-out error."""
+    from sklearn.linear_model import RidgeCV
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import StandardScaler
+
+    rows = data.take(labels.known)
+    features = baseline.features(rows, Random(seed))
+    model = make_pipeline(StandardScaler(), RidgeCV(alphas=np.logspace(-3, 4, 12)))
+    model.fit(features(rows).double().numpy(), labels.given.targets.numpy())
+    return lambda new: torch.tensor(model.predict(features(new.cpu()).numpy())).float().reshape(len(new), -1)
 
 
 def _projection(name: str, data: Dataset, seed: int) -> Callable[[Tensor], np.ndarray]:

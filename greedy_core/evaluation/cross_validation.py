@@ -11,10 +11,12 @@ import torch
 from ..datasets.dataset import Dataset
 from ..datasets.folds import Fold
 from ..datasets.split import draw_labels
+from ..features.layout import Layout
 from ..finetune import fine_tune
 from ..finetune.base import TunerSettings
 from ..learners.base import LayerSettings
-from ..stack import Output, pretrain
+from ..modalities import modality_of
+from ..stack import Encoded, Output, pretrain
 from ..task.labels import Labels
 from ..training.optimiser import Training
 from ..training.session import Session
@@ -101,8 +103,11 @@ class OutOfFold:
         )
 
 
-def rivals_for(labelled: int, width: int) -> tuple[str, ...]:
+def rivals_for(labelled: int, layout: Layout) -> tuple[str, ...]:
     """The plain methods that are quick on data of this size."""
+    if strongest := modality_of(layout).own_baseline(layout):
+        return (strongest.name, "random_forest")
+    width = layout.width
     if labelled * width <= FOREST_CELLS:
         return ("linear", "random_forest")
     return ("linear", "boosted_trees") if width <= NARROW else ("pca_linear",)
@@ -149,8 +154,7 @@ class CrossValidation:
         tuner = self.tuner
         if self.effort.epochs and isinstance(tuner, Training):
             tuner = tuner.model_copy(update={"epochs": self.effort.epochs})
+        data = Encoded(self.data, stack, self.shared.data) if stack.shaped and not self.upper else self.data
         rows = fold.tuning_rows
         rows = rows[(rows % self.effort.unlabelled_stride == 0) | ~fold.labels.values[rows].isnan()]
-        return fine_tune(
-            tuner, stack, self.data.subset(rows), visible.subset(rows), seed=self.seed, session=session
-        ).predict
+        return fine_tune(tuner, stack, data.subset(rows), visible.subset(rows), seed=self.seed, session=session).predict

@@ -9,7 +9,7 @@ from ..features.ranges import Range
 from ..features.scale import CLIP
 from ..features.units import OTHER_UNITS, in_other_units
 from .graph import Graph
-from .numbers import fits_float32, gaps_among, interpolated, scale_fits_float32
+from .numbers import fits_float32, gaps_among, interpolated, scale_fits_float32, without_gaps
 from .tracing import Traced, unless
 
 INPUT = "inputs"
@@ -18,6 +18,8 @@ INPUT = "inputs"
 def array_features(graph: Graph, coding: ArrayCoding, check_units: bool) -> Tensor:
     """Declare the one input, and give its features as [rows, width]."""
     sent = Traced.input(graph, INPUT, _precision(coding), coding.shape).flatten(1)
+    if coding.series:
+        sent = without_gaps(sent, coding.missing)
     gaps = gaps_among(sent, coding.missing)
     values = torch.where(gaps, 0, sent)
     if coding.expected_range:
@@ -36,7 +38,7 @@ def array_features(graph: Graph, coding: ArrayCoding, check_units: bool) -> Tens
         sources = torch.arange(len(mean))
         sources[positions] = len(mean) + torch.arange(len(positions))
         features = torch.cat([features, scores], dim=1)[:, sources]
-    return torch.where(gaps, 0, features.clamp(-CLIP, CLIP).float())
+    return torch.where(gaps, 0, features.clamp(-coding.clip, coding.clip).float())
 
 
 def _precision(coding: ArrayCoding) -> torch.dtype:

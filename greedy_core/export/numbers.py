@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from ..readers.tables.spelling import LARGEST_NUMBER
+from .tracing import unless
 
 MOST_ROUNDING = 3e-5  # in standard deviations: how far float32 may move a feature
 _FLOAT = np.finfo(np.float32)
@@ -39,6 +40,11 @@ def fits_float32(sizes: np.ndarray, slopes: np.ndarray) -> bool:
 def scale_fits_float32(scale: Scale) -> bool:
     sizes = np.abs(scale.knots)
     return fits_float32(np.maximum(sizes[:-1], sizes[1:]), slopes(scale))
+
+
+def without_gaps(series: Tensor, missing: Sequence[float]) -> Tensor:
+    """The values of series, but the graph fails at a gap, which only `predict` can bridge."""
+    return unless(gaps_among(series, missing), series, "A series has a gap or ends early. Fill it in.")
 
 
 def gaps_among(values: Tensor, missing: Sequence[float]) -> Tensor:

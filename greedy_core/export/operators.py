@@ -35,6 +35,10 @@ def _plain(operator: str, graph: Graph, result: Tensor, *operands: Number) -> st
     return graph.add(operator, *(_typed(graph, operand, result.dtype) for operand in operands))
 
 
+def _convolution(graph: Graph, result: Tensor, values: Tensor, kernel: Tensor, dilation: Sequence[int] = (1, 1)) -> str:
+    return graph.add("Conv", values, _typed(graph, kernel, result.dtype), dilations=list(dilation))
+
+
 def _comparison(operator: str, graph: Graph, result: Tensor, left: Tensor, right: Number) -> str:
     common = torch.promote_types(left.dtype, right.dtype) if isinstance(right, Tensor) else left.dtype
     return graph.add(operator, _typed(graph, left, common), _typed(graph, right, common))
@@ -213,7 +217,6 @@ _PLAIN = {
     "abs": "Abs",
     "add": "Add",
     "and": "And",
-    "conv2d": "Conv",
     "cos": "Cos",
     "div": "Div",
     "exp": "Exp",
@@ -233,7 +236,13 @@ _PLAIN = {
     "sub": "Sub",
 }
 _COMPARISONS = {"eq": "Equal", "ge": "GreaterOrEqual", "gt": "Greater", "le": "LessOrEqual", "lt": "Less"}
-_REDUCTIONS = {"amax": "ReduceMax", "logsumexp": "ReduceLogSumExp", "mean": "ReduceMean", "sum": "ReduceSum"}
+_REDUCTIONS = {
+    "amax": "ReduceMax",
+    "amin": "ReduceMin",
+    "logsumexp": "ReduceLogSumExp",
+    "mean": "ReduceMean",
+    "sum": "ReduceSum",
+}
 _FORMULAS: dict[str, Callable[..., Tensor]] = {
     "adaptive_avg_pool2d": _adaptive_average_pool,
     "addcmul": lambda base, left, right: base + left * right,
@@ -268,6 +277,7 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "cat": _cat,
     "cdist": _cdist,
     "clamp": _clamp,
+    "conv2d": _convolution,
     "cumsum": lambda graph, result, values, dim: graph.add("CumSum", _typed(graph, values, result.dtype), dim),
     "flip": _flip,
     "floordiv": _floor_divide,

@@ -18,7 +18,7 @@ from ..readers.reading import Reading
 from ..readers.tables.cells import Cells
 from ..readers.tables.spelling import FLAGS, GAPS, to_number
 from .graph import STRING, Graph
-from .numbers import gaps_among, interpolated, scale_fits_float32
+from .numbers import gaps_among, interpolated, scale_fits_float32, without_gaps
 from .strings import PLAIN_NUMBER, clock_seconds, date_seconds, looked_up, matches, plain_number, tidied, tidied_forms
 from .tracing import Traced, unless
 
@@ -43,6 +43,7 @@ class _Scaled:
     positions: Sequence[int]
     missing: Sequence[float] = ()
     check_units: bool = False
+    is_step: bool = False  # of a series
 
 
 def input_name(column: str) -> str:
@@ -63,7 +64,7 @@ def table_features(graph: Graph, coding: TableCoding, reading: Reading, check_un
         name = input_name(column.name)
         if isinstance(column, Number):
             values = Traced.input(graph, name, _precision(column))
-            numbers.append(_Scaled(column, values, positions, missing, check_units))
+            numbers.append(_Scaled(column, values, positions, missing, check_units, is_step=bool(coding.series)))
         elif isinstance(column, Category):
             levels = _numbered(graph, column, missing) if column.numeric else _named(graph, column, reading)
             blocks.append(_Block(torch.from_numpy(column.features_by_bin)[levels], positions))
@@ -95,6 +96,8 @@ def _scaled_together(columns: Sequence[_Scaled]) -> _Block:
     values = torch.stack([column.values for column in columns], dim=1)
     scales = [column.scale for column in columns]
     spikes = torch.tensor([math.nan if scale.spike is None else scale.spike for scale in scales], dtype=values.dtype)
+    if columns[0].is_step:
+        values = without_gaps(values, columns[0].missing)
     gaps = gaps_among(values, columns[0].missing)
     off_spike = ~gaps & (values != spikes)
     known = torch.where(gaps, 0, values).double()

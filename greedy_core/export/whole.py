@@ -60,7 +60,7 @@ def _refuse_embeddings(model: Model) -> None:
 def _graph_of(model: Model, threshold: float | None, coverage: float | None) -> Graph:
     graph = Graph()
     preprocessor = model.preprocessor
-    check_units = model.predicts and preprocessor.checks_units
+    check_units = model.predicts and preprocessor.checks_units and not preprocessor.coding.series
     if preprocessor.coding.kind == "table":
         features = table_features(graph, preprocessor.coding, preprocessor.reading, check_units)
     else:
@@ -118,6 +118,8 @@ def _what_to_feed(model: Model) -> list[str]:
     preprocessor = model.preprocessor
     coding = preprocessor.coding
     notes = []
+    if coding.series:
+        notes.append("A graph refuses a series that has a gap or ends early, and doesn't check its units.")
     if preprocessor.clips and preprocessor.sequence:
         notes.append(
             "A graph can't decode or resample audio. Feed it the columns of the table of frames that "

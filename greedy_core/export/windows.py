@@ -54,7 +54,7 @@ def cut(graph: Graph, readings: Tensor, sequence: Sequence, reading: Reading) ->
         at_other_rate = _at_other_rate(_distinct(graph, recordings[order]), steps, is_gap, sequence)
         pace = sequence.known_paces[0]
         cause = f'Column "{sequence.time}": the model is for readings {pace:.4g} apart. {timeline.RESAMPLE}'
-        begins = unless(at_other_rate, (begins | is_gap).long(), cause)
+        begins = unless(at_other_rate, (begins if sequence.whole else begins | is_gap).long(), cause)
     stretches = _distinct(graph, begins.cumsum(dim=0))
     first = stretches.firsts[stretches.ranks]
     size = stretches.counts[stretches.ranks]
@@ -66,7 +66,11 @@ def cut(graph: Graph, readings: Tensor, sequence: Sequence, reading: Reading) ->
         offsets = (places - first)[:, None] + (offsets - sequence.window // 2)
         offsets = offsets + 2 * sequence.window * lengths  # a graph's remainder of a negative number is negative
     else:
-        starts = first + _start_of_window(places - first, size, sequence.window)
+        if sequence.whole:
+            fewest, most = timeline.whole_sizes(sequence.window)
+            starts = unless((size < fewest) | (size > most), first, f"A recording needs {fewest} to {most} readings.")
+        else:
+            starts = first + _start_of_window(places - first, size, sequence.window)
         windows = _distinct(graph, starts)
         start = starts[windows.firsts, None]
         lengths = size[windows.firsts, None].clamp(max=sequence.window)

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
-from ..config import Config
+from ..config import Config, is_unset
 from ..errors import InputError
 from ..readers.limits import check_width
 from ..readers.notes import Notes
@@ -23,6 +23,7 @@ from .column_order import misplaced_column
 from .layout import Layout
 from .ranges import FEW_LEVELS, Range, without_gaps
 from .scale import CLIP, EXTREME, fit_scale, has_wild_values
+from .series import SERIES_CLIP, SeriesForm
 from .summary import Summary
 from .unfamiliar import LEAST_TRIALS, Unfamiliar, choices
 from .units import Sizes, in_other_units
@@ -50,6 +51,7 @@ class ArrayCoding(Config):
     missing: tuple[float, ...] = Field((), exclude_if=lambda values: not values)  # that stand for a gap
     gaps: bool = Field(False, exclude_if=lambda gaps: not gaps)  # whether training had any
     declared: bool = Field(False, exclude_if=lambda declared: not declared)  # whether data.shape gave the shape
+    series: SeriesForm | None = Field(None, exclude_if=is_unset)
 
     @classmethod
     def fit(
@@ -58,11 +60,14 @@ class ArrayCoding(Config):
         notes: list[str],
         missing: Sequence[float] = (),
         declared: tuple[int, ...] | None = None,
+        is_series: bool = False,
     ) -> Self:
         """`declared` is what the user says that a row is."""
         summary = None
         all_bytes = True
         for raw in chunks:
+            if declared and is_series and raw.shape[1:] == declared[::-1] != declared:
+                raw = raw.swapaxes(1, 2)  # many libraries put a series' channels first
             shape = raw.shape[1:]
             sparse = is_sparse(raw)
             all_bytes = all_bytes and raw.dtype == np.uint8
@@ -75,7 +80,7 @@ class ArrayCoding(Config):
             raise InputError("The data holds no numbers: every value is missing.")
 
         span = float(summary.low.min()), float(summary.high.max())
-        scaling = _scaling(span, all_bytes, sparse)
+        scaling = "standard" if is_series else _scaling(span, all_bytes, sparse)
         mean = summary.mean
         spread = summary.spread
         ranked = []
@@ -100,6 +105,7 @@ class ArrayCoding(Config):
             ranked=ranked,
             missing=missing,
             gaps=summary.has_gaps,
+            series=SeriesForm(shape=declared, shortest=declared[0]) if declared and is_series else None,
         )
 
     @cached_property
@@ -134,6 +140,8 @@ class ArrayCoding(Config):
         if isinstance(raw, pd.DataFrame):
             names = None if self._knows_places(raw) else raw.columns
             raw = self._from_table(raw, reading)
+        if self.series and isinstance(raw, np.ndarray):
+            raw = self.series.padded(raw)
         values = flatten(raw)
         self._check_shape(np.shape(raw)[1:])
         values = _gaps_as_nan(values, self.missing)
@@ -147,6 +155,7 @@ class ArrayCoding(Config):
     def transform(self, raw: Raw, reading: Reading, notes: Notes | None = None) -> np.ndarray:
         notes = Notes() if notes is None else notes
         values = self.numbers(raw, reading, notes)
+        values = self.series.filled(values, notes) if self.series else values
         gaps = np.isnan(values)
         _tally_cells(notes, "Missing values were filled with their columns' means", gaps)
         filled = np.where(gaps, self.mean, values) if gaps.any() else values
@@ -155,7 +164,7 @@ class ArrayCoding(Config):
             for column in self.ranked:
                 scores = np.interp(values[:, column.position], column.knots, column.scores)
                 features[:, column.position] = np.nan_to_num(scores)
-            low, high = -CLIP, CLIP
+            low, high = -self.clip, self.clip
         else:
             with np.errstate(over="ignore"):  # what float32 can't hold is clipped below
                 features = np.divide(filled, self.divisor(), dtype=np.float32)
@@ -241,6 +250,8 @@ class ArrayCoding(Config):
     @cached_property
     def expected_range(self) -> Range | None:
         """The range that new rows must keep to, where the training rows show one."""
+        if self.series:
+            return None
         low, high = self.span
         is_image = self.layout.image is not None
         is_whole = self.scaling == "bytes"
@@ -252,6 +263,11 @@ class ArrayCoding(Config):
             is_signed = bool(np.mean(self.mean) < np.mean(self.spread)) and low < -0.1 * high
             return Range(low, high, None, is_image, is_whole=is_whole, is_signed=is_signed)
         return None
+
+    @property
+    def clip(self) -> float:
+        """How many standard deviations a standardised value may reach."""
+        return SERIES_CLIP if self.series else CLIP
 
     def divisor(self) -> np.ndarray | float:
         if self.scaling == "standard":

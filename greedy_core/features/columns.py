@@ -45,19 +45,20 @@ class Number(Config):
     shares: tuple[float, ...]  # of the training rows in each bin; the last is for gaps
 
     @classmethod
-    def fit(cls, name: str, numbers: np.ndarray) -> Self:
+    def fit(cls, name: str, numbers: np.ndarray, scale: tuple[np.ndarray, np.ndarray] | None = None) -> Self:
+        """`scale` holds knots and their scores, for a column that shares them with others."""
         values = numbers[~np.isnan(numbers)]
         distinct, counts = np.unique(values, return_counts=True)
-        has_spike = counts.max() > 0.6 * len(values) and len(distinct) >= 10
+        has_spike = counts.max() > 0.6 * len(values) and len(distinct) >= 10 and not scale
         spike = distinct[counts.argmax()] if has_spike else None
-        knots, scores = fit_scale(values if spike is None else values[values != spike])
+        knots, scores = scale or fit_scale(values if spike is None else values[values != spike])
         edges = np.unique(np.quantile(values, np.linspace(0.1, 0.9, 9), method="inverted_cdf"))
         return cls(
             name=name,
             knots=knots.tolist(),
             scores=scores.tolist(),
             spike=spike,
-            gaps=len(values) < len(numbers),
+            gaps=len(values) < len(numbers) and not scale,
             span=(distinct[0], distinct[-1]),
             decimals=next((places for places in range(7) if (distinct.round(places) == distinct).all()), None),
             edges=edges.tolist(),

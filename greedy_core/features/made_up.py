@@ -13,10 +13,11 @@ from .sequence import Sequence
 
 
 def made_up_rows(preprocessor: Preprocessor, count: int) -> Raw:
-    """That many rows in the user's own columns and units, and for a sequence a window more. Any texts are empty."""
+    """That many rows in the user's own columns and units, or a recording that the model takes. Texts are empty."""
     coding = preprocessor.coding
     sequence = preprocessor.sequence
-    count += sequence.window if sequence else 0
+    if sequence:
+        count = sequence.window if sequence.whole else count + sequence.window
     units = coding.layout.model_copy(update={"texts": ()})
     features = np.zeros((count, coding.layout.width), np.float32)
     features[:, : units.width] = units.sample(torch.zeros(count, units.width), Random()).numpy()

@@ -34,7 +34,7 @@ Row = Mapping[str, Any]
 def features_of_row(data: Any, preprocessor: Preprocessor, notes: Notes) -> np.ndarray | None:
     """The features as [1, width], if the data is one simple row. Otherwise None, with the notes as they were."""
     coding = preprocessor.coding
-    if coding.kind != "table" or preprocessor.sequence:
+    if coding.kind != "table" or preprocessor.sequence or coding.series:
         return None
     row = _only_row(data)
     if row is None or not _has_plain_names(row):

@@ -1,6 +1,7 @@
 """From raw rows to features and back. It is fitted on training rows, and is part of the model."""
 
-from typing import Any, Literal
+from collections.abc import Iterable
+from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -21,6 +22,7 @@ from ..readers.tables.spelling import EXACT_IN_FLOATS
 from .array import ArrayCoding
 from .layout import Layout
 from .sequence import Sequence
+from .steps import step_columns
 from .table import TableCoding
 from .timeline import Timeline
 from .unfamiliar import Unfamiliar
@@ -116,10 +118,29 @@ class Preprocessor(Config):
 
     def own_features(self, raw: Raw, notes: Notes | None = None) -> np.ndarray:
         """Each row's features without its neighbours', as [rows, coding.layout.width]."""
+        self._refuse_more_steps(raw)
         features = self.coding.transform(raw, self.reading, notes)
         if notes is not None and self.coding.kind == "table":
             self.note_ignored_columns(self.coding.frame(raw).columns.tolist(), notes)
         return features
+
+    def _refuse_more_steps(self, raw: Raw) -> None:
+        if self.coding.kind != "table" or self.coding.series is None:
+            return
+        frame = self.coding.frame(raw)
+        unknown = [name for name in self.unknown_columns(frame) if frame[name].notna().any()]
+        more = set(step_columns([*self.columns, *unknown])) & set(unknown)
+        if more:
+            series = self.coding.series
+            raise series.refusal(f"{origin(frame)}: each series", series.shape[0] + len(more))
+
+    def with_series_of(self, chunks: Iterable[Raw]) -> Self:
+        """This preprocessing, with the lengths and the sizes of these series, if its rows are such."""
+        coding = self.coding
+        if coding.series is None:
+            return self
+        series = coding.series.fitted(coding.numbers(raw, self.reading) for raw in chunks)
+        return self.model_copy(update={"coding": coding.model_copy(update={"series": series})})
 
     @property
     def checks_units(self) -> bool:
@@ -132,7 +153,9 @@ class Preprocessor(Config):
         """Refuse rows whose numbers are in other units than training's."""
         count = raw.shape[0]
         sample = take(raw, np.arange(0, count, count // JUDGED_ROWS + 1))
-        if column := self.coding.column_in_other_units(sample, self.reading):
+        if self.coding.series:
+            self.coding.series.check_units(self.coding.numbers(sample, self.reading))
+        elif column := self.coding.column_in_other_units(sample, self.reading):
             source = origin(raw) if isinstance(raw, pd.DataFrame) else "The data"
             raise InputError(f'{source}, column "{column}": {OTHER_UNITS}')
 

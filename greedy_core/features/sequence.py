@@ -17,8 +17,9 @@ from ..readers.reading import Reading, Text
 from ..readers.tables.cells import Cells
 from .columns import Number
 from .layout import Layout
-from .scale import CLIP
+from .scale import CLIP, has_wild_values
 from .schema import infer_type
+from .series import SERIES_CLIP
 from .table import TableCoding
 
 LONGEST_WINDOW = 4096
@@ -34,6 +35,7 @@ class SequenceSpec(Config):
     time: Text | None = Field(None, description="the column of timestamps or counters")
     window: int = Field(128, ge=2, le=LONGEST_WINDOW, description="the readings that a model sees at once")
     smooth: int = Field(2, ge=0, le=100, description="the windows on each side whose predictions are averaged in")
+    whole: bool = Field(False, exclude_if=lambda whole: not whole, description="whether each recording is one window")
 
     @model_validator(mode="after")
     def _columns_differ(self) -> Self:
@@ -107,18 +109,26 @@ class Sequence(SequenceSpec):
 
 
 def with_shared_scales(coding: TableCoding, sample: pd.DataFrame, reading: Reading) -> TableCoding:
-    """The coding, with one scale and the true zero for each x, y and z, so that rotating them turns the sensor."""
+    """The coding, with scales that keep a signal's waveform. Each x, y and z share one, so that they can be rotated."""
     if coding.layout.texts:
         raise InputError("A sequence can't have a column of text. Give it the type category or ignore in data.types.")
     columns = list(coding.columns)
+    for index, column in enumerate(columns):
+        if isinstance(column, Number) and column.spike is None:
+            numbers = Cells(sample[column.name], reading).numbers()
+            numbers = numbers[~np.isnan(numbers)]
+            if numbers.std() and not has_wild_values(numbers):
+                knots = numbers.mean() + np.array([-SERIES_CLIP, SERIES_CLIP]) * numbers.std()
+                scale = {"knots": tuple(knots.tolist()), "scores": (-SERIES_CLIP, SERIES_CLIP)}
+                columns[index] = column.model_copy(update=scale)
     for triple in _triples(coding):
         values = [Cells(sample[columns[index].name], reading).numbers() for index in triple]
         sizes = np.abs(np.concatenate(values))
         sizes = sizes[sizes > 0]
         size = float(np.sqrt(np.mean(sizes.clip(max=np.quantile(sizes, 0.99)) ** 2)))  # a few wild ones don't count
-        scale = {"knots": (-2 * CLIP * size, 2 * CLIP * size), "scores": (-2 * CLIP, 2 * CLIP), "spike": None}
+        shared = {"knots": (-2 * CLIP * size, 2 * CLIP * size), "scores": (-2 * CLIP, 2 * CLIP), "spike": None}
         for index in triple:
-            columns[index] = columns[index].model_copy(update=scale)
+            columns[index] = columns[index].model_copy(update=shared)
     return TableCoding(columns=columns, names=coding.names)
 
 

@@ -7,8 +7,9 @@ from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
+from pydantic import Field
 
-from ..config import Config
+from ..config import Config, is_unset
 from ..errors import InputError
 from ..readers import limits
 from ..readers.limits import too_many_columns
@@ -31,6 +32,7 @@ from .columns import Column
 from .layout import Layout
 from .ranges import without_gaps
 from .schema import CONSTANT, EMPTY, ColumnType, fit_column
+from .series import SeriesForm
 from .unfamiliar import LEAST_TRIALS, Unfamiliar, choices
 from .units import in_other_units
 
@@ -49,6 +51,7 @@ class TableCoding(Config):
     kind: Literal["table"] = "table"
     columns: tuple[Column, ...]  # in the order of the file
     names: tuple[str, ...]  # of all columns but the target, for rows that come without names
+    series: SeriesForm | None = Field(None, exclude_if=is_unset)  # if the columns are the steps of one
 
     @classmethod
     def fit(
@@ -90,6 +93,8 @@ class TableCoding(Config):
         """Every feature, in order. Sources go by name, so the order of a file's columns changes no weight."""
         names = [column.name for column in self.columns]
         by_name = sorted(range(len(names)), key=lambda index: (name_key(names[index]), names[index]))
+        if self.series:
+            by_name.sort()
         units = [
             _Unit(source, index, kind, name)
             for source, index in enumerate(by_name)
@@ -111,6 +116,8 @@ class TableCoding(Config):
         groups = dict.fromkeys(unit.column for unit in self._units if unit.kind == "softmax")
         texts = dict.fromkeys(unit.column for unit in self._units if unit.kind == "text")
         spans = [bound for column in self.columns if column.type == "number" for bound in column.span]
+        if self.series:
+            return Layout(gaussian=len(kinds), shape=self.series.shape, span=(min(spans), max(spans)))
         return Layout(
             gaussian=kinds.count("gaussian"),
             bernoulli=kinds.count("bernoulli"),
@@ -143,6 +150,7 @@ class TableCoding(Config):
     def cells(self, raw: Raw, reading: Reading) -> Iterator[tuple[Column, Cells]]:
         frame = self.frame(raw)
         by_key(frame)  # refuses a name that is there twice
+        frame = self._with_last_steps(self.series, frame) if self.series else frame
         found = find_all(frame.columns, self.names)
         for column in self.columns:
             if column.name not in found:
@@ -151,6 +159,8 @@ class TableCoding(Config):
 
     def transform(self, raw: Raw, reading: Reading, notes: Notes | None = None) -> np.ndarray:
         frame = self.frame(raw)
+        if self.series:
+            return self._series_features(self.series, frame, reading, Notes() if notes is None else notes)
         features = np.empty((self.layout.width, len(frame)), np.float32)
         for positions, (column, cells) in zip(self.positions, self.cells(frame, reading), strict=True):
             for position, feature in zip(positions, column.encode(cells), strict=True):
@@ -158,6 +168,29 @@ class TableCoding(Config):
             if notes is not None:
                 column.note(cells, notes)
         return np.ascontiguousarray(features.T)
+
+    def numbers(self, raw: Raw, reading: Reading) -> np.ndarray:
+        """A wide table's series, as [rows, width] with NaN for a gap."""
+        return np.column_stack([cells.numbers() for _, cells in self.cells(raw, reading)])
+
+    def _with_last_steps(self, series: SeriesForm, frame: pd.DataFrame) -> pd.DataFrame:
+        """The table, with empty columns for any steps that it lacks at the end."""
+        found = find_all(frame.columns, self.names)
+        absent = [column.name for column in self.columns if column.name not in found]
+        if not absent or absent != [column.name for column in self.columns[-len(absent) :]] or not found:
+            return frame
+        if not series.varies:
+            raise series.refusal(f"{origin(frame)}: each series", (len(self.columns) - len(absent)) // series.shape[1])
+        return frame.reindex(columns=[*frame.columns, *absent])
+
+    def _series_features(self, series: SeriesForm, frame: pd.DataFrame, reading: Reading, notes: Notes) -> np.ndarray:
+        values = series.filled(self.numbers(frame, reading), notes)
+        features = []
+        for column, numbers in zip(self.columns, values.T, strict=True):
+            assert column.type == "number"
+            column.note_numbers(numbers, notes)
+            features += column.features(numbers)
+        return np.column_stack(features).astype(np.float32)
 
     def column_in_other_units(self, raw: Raw, reading: Reading) -> str | None:
         found = [(column, cells.numbers()) for column, cells in self.cells(raw, reading) if column.type == "number"]
@@ -196,7 +229,7 @@ class TableCoding(Config):
         stand_ins = np.zeros((trials.max(initial=0), self.layout.width), np.float32)
         for index, options in extremes.items():
             positions = self.positions[index]
-            chosen = choices(len(stand_ins), len(options), self.layout.sources[positions[0]])
+            chosen = choices(len(stand_ins), len(options), self._units[positions[0]].source)
             stand_ins[:, positions] = options[chosen[:, 0]]
         return Unfamiliar(mask, stand_ins, trials)
 

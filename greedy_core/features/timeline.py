@@ -20,6 +20,7 @@ NOISE = 3  # standard errors, by which the mean of irregular steps may stray
 PERIODS = (2**8, 2**16, 2**24, 2**32, 24 * 3600)  # after which counters and clocks start again
 WHOLE_TURN = 0.95  # of a period
 ON_TIME = 0.65  # the share of steps that must be training's, where the rest have dropped a reading
+LONGEST_WHOLE = 1.25  # windows; a recording that is read whole may be a little longer than any in training
 MOSTLY_ORDERED = 0.2  # the share of steps that may go back in a file that is in order
 WRAPS = "the time starts again, as a counter that wraps or a clock at midnight does"
 RESAMPLE = "Resample them to that rate, or give the times in the unit of training."
@@ -63,6 +64,9 @@ class Timeline:
         if self.sequence.time and self.sequence.step:
             is_gap = self._gaps(order, steps, self.sequence.step)
         gaps = (self._place(row) for row in order[1:][is_gap])
+        if self.sequence.whole:
+            notes.tally("Gaps in time were closed up", is_gap.sum(), gaps)
+            return self._whole(order, np.flatnonzero(np.r_[True, ends_recording]), notes)
         notes.tally("Gaps in time, which no window spans", is_gap.sum(), gaps)
 
         stretch_starts = np.flatnonzero(np.r_[True, ends_recording | is_gap])
@@ -73,6 +77,22 @@ class Timeline:
         what = f"Stretches shorter than the window of {cut.window:,} readings were mirrored to fill it"
         notes.tally(what, len(short), map(self._place, short))
         return cut
+
+    def _whole(self, order: np.ndarray, starts: np.ndarray, notes: Notes) -> Cut:
+        """One window for each recording."""
+        window = self.sequence.window
+        sizes = np.diff(starts, append=len(order))
+        fewest, most = whole_sizes(window)
+        for start, size in zip(starts, sizes, strict=True):
+            if not fewest <= size <= most:
+                raise InputError(
+                    f"{self._place(order[start])}: this recording is too {'long' if size > most else 'short'}. It has "
+                    f"{size:,} readings, and the model takes {fewest:,} to {most:,}. Cut or remove it."
+                )
+        long = order[starts[sizes > window]]
+        notes.tally(f"Recordings were cut to their first {window:,} readings", len(long), map(self._place, long))
+        notes.tally(f"Recordings were mirrored to fill {window:,} readings", (sizes < window).sum())
+        return Cut(order, starts, sizes.clip(max=window), starts, window)
 
     def _sorted(self) -> tuple[np.ndarray, np.ndarray]:
         """The rows by recording and time, and the time from each to the next: NaN where a recording ends."""
@@ -193,3 +213,8 @@ def _paces(steps: np.ndarray, step: float) -> pd.DataFrame:
         "is_all_gaps": (all_steps >= FEWEST_STEPS) & (counts < all_steps / 4),
     }
     return pd.DataFrame(found, index=starts)
+
+
+def whole_sizes(window: int) -> tuple[int, int]:
+    """The fewest and the most readings of a recording that is read whole."""
+    return min(FEWEST_STEPS, window // 2), int(LONGEST_WHOLE * window)

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+COMPONENTS = 32
+
 
 @dataclass(frozen=True, eq=False)
 class Whitening:
@@ -41,6 +43,14 @@ class Whitening:
 
     def to(self, device: torch.device) -> "Whitening":
         return Whitening(self.mean.to(device), self.axes.to(device), self.gains.to(device), self.other_gain)
+
+
+def main_directions(sample: Tensor) -> Tensor:
+    """The whitened principal axes, as [width, COMPONENTS]. Few rows leave some at zero."""
+    _, lengths, axes = torch.linalg.svd(sample - sample.mean(dim=0), full_matrices=False)
+    spreads = lengths[:COMPONENTS] / len(sample) ** 0.5
+    directions = axes[:COMPONENTS].T / (spreads + 0.01 * spreads[0] + 1e-6)
+    return torch.nn.functional.pad(directions, (0, COMPONENTS - len(spreads))).contiguous()
 
 
 def _principal_axes(centred: Tensor) -> tuple[Tensor, Tensor]:

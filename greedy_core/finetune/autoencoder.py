@@ -31,7 +31,7 @@ class UnrolledSettings(Training, TunerSettings):
 
     def adapt(self, layers: Sequence[LayerSettings]) -> list[LayerSettings]:
         self.require_layers(layers)
-        if any(layer.patch for layer in layers):
+        if any(layer.convolutional for layer in layers):
             raise InputError(
                 "finetune: `autoencoder` reconstructs its input, which a convolutional layer pools away. "
                 "Remove `finetune`, or each layer's `patch`."

@@ -14,6 +14,7 @@ from .contrastive import ContrastiveSettings
 from .convolution import as_applied
 from .hub import HubSettings
 from .kmeans import KMeansSettings
+from .multiscale import MultiscaleSettings
 from .ngrams import NGramSettings
 from .rbm import RBMSettings
 from .sparse_coding import SparseCodingSettings
@@ -26,6 +27,7 @@ LayerSpec = Annotated[
     | SupervisedSettings
     | KMeansSettings
     | ContrastiveSettings
+    | MultiscaleSettings
     | NGramSettings
     | HubSettings,
     Field(discriminator="kind"),

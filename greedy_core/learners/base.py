@@ -63,6 +63,11 @@ class LayerSettings(Training, ABC):
         """Whether the features lie in [0, 1]."""
 
     @property
+    def convolutional(self) -> bool:
+        """Whether the layer is applied all over a row that has a shape. It then pools the row away."""
+        return self.patch is not None
+
+    @property
     def generative(self) -> bool:
         """Whether the layer defines a distribution, and so has samples and a likelihood."""
         return False

@@ -1,51 +1,26 @@
 """An embedding is a first layer that turns texts or photos into codes, and that no fine-tuner changes."""
 
-from abc import abstractmethod
 from collections.abc import Sequence
-from typing import ClassVar, Self
+from typing import ClassVar
 
 import torch
-from pydantic import model_validator
 from torch import Tensor
 
-from ..datasets.dataset import Dataset
 from ..errors import InputError
 from ..features.layout import Layout
 from ..features.text import texts_of
-from ..randomness import Random
-from ..readers.notes import Notes
-from ..training.kernels import Kernels
-from ..training.optimiser import Training
-from ..training.step import Step
-from .base import Layer, LayerSettings, Lesson, Size
+from .base import LayerSettings, Size
+from .direct import DirectLayer, DirectSettings
 
 
-class EmbeddingSettings(LayerSettings):
+class EmbeddingSettings(DirectSettings):
     """`units` is the length of the code of one text or photo."""
 
     requirements: ClassVar[tuple[str, ...]]  # the libraries that a served model needs for this layer
 
-    @model_validator(mode="after")
-    def _has_no_training_settings(self) -> Self:
-        for name in (*Training.model_fields, "patch"):
-            if getattr(self, name) != LayerSettings.model_fields[name].default:
-                raise ValueError(f"`{self.kind}` is not trained by gradients, so it has no {name}. Remove that")
-        return self
-
-    @abstractmethod
-    def make(self, data: Dataset, seed: int) -> "Embedding":
-        """The finished layer for these rows."""
-
-    @property
-    def bounded(self) -> bool:
-        return False
-
     def check_below(self, lower: Sequence[LayerSettings], inputs: Sequence[Layout]) -> None:
         if lower:
             raise InputError("it reads the data itself, so it can only be the first layer. Move it there.")
-
-    def initial(self, layout: Layout, sample: Tensor, random: Random, below: Layer | None) -> Layer:
-        return self.make(Dataset.of(sample, layout), seed=0)
 
     def size(self, layout: Layout, rows: int) -> Size:
         """Its cost is left at nothing, since its output is made once and then reused."""
@@ -67,12 +42,8 @@ class EmbeddingSettings(LayerSettings):
         )
 
 
-class Embedding(Layer):
+class Embedding(DirectLayer):
     """It has no gradient and no decoder, so the layers above it and every fine-tuner start from its output."""
-
-    @property
-    def activation(self) -> None:
-        return None
 
     @property
     def output_layout(self) -> Layout:
@@ -81,15 +52,6 @@ class Embedding(Layer):
     @property
     def row_cost(self) -> int:
         return 0
-
-    def step(self, kernels: Kernels, lesson: Lesson) -> Step:
-        raise TypeError("An embedding is made whole by its settings, and takes no steps.")
-
-    def decode(self, hidden: Tensor) -> Tensor:
-        raise InputError(f"Layer 1 is `{self.settings.kind}`, whose codes can't be turned back into rows.")
-
-    def note(self, visible: Tensor, notes: Notes) -> None:
-        """Count what the layer can't read of these rows."""
 
     def texts(self, visible: Tensor) -> list[list[str]]:
         """The texts of these rows, for each text column."""

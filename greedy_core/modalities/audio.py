@@ -8,8 +8,9 @@ from ..drawing import charts
 from ..drawing.parts import Picture
 from ..features.layout import Layout
 from ..features.preprocess import Preprocessor
+from ..features.series import FEWEST_STEPS
 from .recipe import BACKPROP, HEAD, RESTORES_MASKED, Proposal, Recipe, Survey
-from .series import FEWEST_STEPS, Series, steps_and_channels
+from .series import Series, steps_and_channels
 
 MANY_FRAMES = 20_000  # labelled; with more, a head on thousands of features is slow, and a network has enough
 WIDE_CONTEXT = 17  # frames; it takes many labels to gain from so much context
@@ -18,6 +19,7 @@ LONG_AUDIO = 100_000  # frames; sparse codes need well-placed centroids, and so 
 
 class Clips(Series):
     noun = "clips"
+    shows_examples = False
     about_images = "In each picture time runs to the right, and pitch upwards."
 
     def fits(self, layout: Layout) -> bool:
@@ -49,6 +51,8 @@ class Clips(Series):
 
 class Frames(Series):
     step = "frame"
+    shows_examples = False
+    suits_boosting = True
 
     def fits(self, layout: Layout) -> bool:
         return layout.centred

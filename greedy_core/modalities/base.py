@@ -1,7 +1,8 @@
 """What every kind of data offers. The defaults here make no assumption about what a row is."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -13,11 +14,20 @@ from ..drawing import charts
 from ..drawing.parts import Part, Picture, Table, cell, shorten
 from ..features.layout import Layout
 from ..features.preprocess import Preprocessor
+from ..randomness import Random
 from .recipe import Proposal, Recipe, Survey
 
 MOST_COLUMNS = 24
 HEATMAP_FEATURES = 30
 HEATMAP_UNITS = 40
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """The usual features for one kind of data, to which a ridge regression is then fitted."""
+
+    name: str
+    features: Callable[[Tensor, Random], Callable[[Tensor], Tensor]]  # from some rows, the function that gives them
 
 
 class Modality(ABC):
@@ -27,6 +37,7 @@ class Modality(ABC):
     suits_boosting = True  # whether boosted trees are worth their time as a baseline
     hub_encoder: Proposal | None = None  # the published model that `init --hub` starts from
     noun = "rows"
+    shows_examples = False  # whether a report begins with some rows of each class
     step = "reading"  # of a recording
     rows_shown = 10  # how many a report has room for in one place
     about_images = ""  # what `as_images` shows, if it shows anything
@@ -42,6 +53,10 @@ class Modality(ABC):
     @abstractmethod
     def recipe(self, survey: Survey) -> Recipe:
         """The layers and the fine-tuner that `init` writes."""
+
+    def own_baseline(self, layout: Layout) -> Baseline | None:
+        """The strongest thing that a user would write in ten lines, if that is none of the usual baselines."""
+        return None
 
     def plain_features(self, rows: Tensor, layout: Layout) -> Tensor:
         """What a user would give a forest, in a baseline."""

@@ -4,9 +4,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from torch import Tensor
+
 from ..disturbances.named import Disturbances
 from ..features.layout import Layout
 from ..task.base import Task
+from ..task.labels import Labels
 
 Settings = dict[str, Any]  # as a spec has them
 
@@ -20,11 +23,14 @@ class Survey:
     ids: list[str]  # columns that look like ids, the likeliest first
     texts: list[str]  # columns that look like free text
     notes: list[str]
-    shape: tuple[int, ...]  # of a row, if it came in an array
+    shape: tuple[int, ...]  # of a row, if it came in an array or is a whole series
+    left_out: Sequence[str] = ()  # columns that are no part of a series
     labelled: int = 0
     target: Task | None = None
     group: str | None = None  # a column that data.group should name
     stretches: int | None = None  # of a sequence, the runs of readings with one label
+    whole: int | None = None  # the window that holds any recording, if each has one label
+    labelled_rows: Callable[[], tuple[Tensor, Labels]] | None = None  # reads the features of a few hundred
     harmful_among: Callable[[Disturbances], Sequence[str]] = lambda disturbances: ()  # those that change the labels
 
     @property

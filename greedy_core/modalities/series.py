@@ -1,24 +1,39 @@
 """Series: rows of [steps, channels], such as the windows of a sensor's recording."""
 
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
 import torch
 from torch import Tensor
+from torch.nn.functional import adaptive_avg_pool1d
 
 from ..disturbances.named import Disturbances
 from ..drawing import charts
 from ..drawing.parts import Picture
+from ..errors import InputError
 from ..features.layout import Layout
 from ..features.preprocess import Preprocessor
+from ..features.series import FEWEST_STEPS, MOST_STEPS
+from ..features.whitening import main_directions
+from ..probe.kernel_ridge import best_ridge
+from ..randomness import Random
 from .arrays import Arrays
+from .base import Baseline
+from .random_kernels import random_kernel_features
 from .recipe import HEAD, Proposal, Recipe, Survey, harmless
 
-FEWEST_STEPS = 16  # fewer have no room for a hierarchy
-UNITS = (64, 64, 128)
-BANDS = 4
+FEWEST_LABELS = 15
+CLEARLY_LESS = 0.7  # as a share of the other squared error
+BANDS = 32
 QUANTILES = (0, 0.25, 0.5, 0.75, 1)
 SHOWN_PATTERNS = 32
 
 
 class Series(Arrays):
+    noun = "series"
+    shows_examples = True
+    suits_boosting = False
+    rows_shown = 32
     normalises_patches = False  # a sensor's level and size are its signal, where a photo's are mostly the lighting
 
     def fits(self, layout: Layout) -> bool:
@@ -28,20 +43,49 @@ class Series(Arrays):
         return Disturbances(shift=0.2, zoom=0.1, scale=0.1, rotation=0.2 if layout.axes else 0, noise=0.02)
 
     def recipe(self, survey: Survey) -> Recipe:
-        """Three layers. The first pools any window to about 40 steps, and the last pools it to one."""
-        steps, _ = steps_and_channels(survey.layout)
-        if steps < FEWEST_STEPS:
-            return super().recipe(survey)
-        layers = []
-        for number, units in enumerate(UNITS, start=1):
-            patch = min(7 if number == 1 else 5, max(2, steps // 4))
-            positions = steps - patch + 1
-            pool = {1: max(1, round(positions / 40)), 2: 2, 3: positions}[number]
-            layers.append({"kind": "contrastive", "units": units, "patch": patch, "pool": pool})
-            steps = int(positions / pool + 0.5)
-        reason = "convolutional: each learns what two disturbed views of a window have in common"
-        data = {"disturbances": harmless(self.usual_disturbances(survey.layout), survey)}
-        return Recipe(Proposal(layers, reason), HEAD, data)
+        steps, channels = steps_and_channels(survey.layout)
+        data = {"shape": Proposal((steps, channels), "steps, channels")} if survey.shape else {}
+        if survey.whole:
+            data["sequence"] = Proposal(
+                {"window": max(2, survey.whole), "whole": True}, "each recording has one label, and is read whole"
+            )
+        if (survey.whole or steps) < FEWEST_STEPS:
+            return replace(super().recipe(survey), data=data)
+        if steps > MOST_STEPS:
+            raise InputError(
+                f"These series have {steps:,} steps, and the limit is {MOST_STEPS:,}. Cut or resample them."
+            )
+        mild = Disturbances(shift=0.02, zoom=0.05, scale=0.1, rotation=0.2 if survey.layout.axes else 0)
+        data["disturbances"] = harmless(mild, survey)
+        if self._is_nearly_linear(survey):
+            data["disturbances"] = Proposal({}, "none, as the labels follow the exact values")
+            reason = "the labels are nearly linear in the series, as for spectra, so its main directions count most"
+            return Recipe(Proposal([{"kind": "multiscale", "linear": 4}], reason), HEAD, data)
+        layers = Proposal([{"kind": "multiscale"}], "which patterns occur at each time scale, how often, and where")
+        return Recipe(layers, HEAD, data)
+
+    def _is_nearly_linear(self, survey: Survey) -> bool:
+        """Whether a ridge regression on the main directions clearly beats one on the baseline's patterns."""
+        baseline = self.own_baseline(survey.layout)
+        if baseline is None or survey.labelled_rows is None or survey.labelled < FEWEST_LABELS:
+            return False
+        rows, labels = survey.labelled_rows()
+
+        def unexplained(features: Tensor) -> float:
+            return best_ridge((features - features.mean(dim=0)).double(), labels)[1]
+
+        patterns = baseline.features(rows, Random(0))(rows)
+        by_patterns = unexplained(patterns / (patterns.std(dim=0) + 1e-3))
+        return unexplained(rows @ main_directions(rows)) < CLEARLY_LESS * by_patterns
+
+    def own_baseline(self, layout: Layout) -> Baseline | None:
+        shape = steps_and_channels(layout)
+
+        def features(sample: Tensor, random: Random) -> Callable[[Tensor], Tensor]:
+            of_series = random_kernel_features(sample.unflatten(1, shape).transpose(1, 2), random)
+            return lambda rows: of_series(rows.unflatten(1, shape).transpose(1, 2))
+
+        return Baseline("random_kernels", features) if shape[0] >= FEWEST_STEPS and not layout.spectrum else None
 
     def plain_features(self, rows: Tensor, layout: Layout) -> Tensor:
         """Each channel's level, spread, quantiles, roughness and spectrum, and its correlation with the next."""
@@ -58,17 +102,22 @@ class Series(Arrays):
         correlation = (standard * standard.roll(1, dims=2)).mean(dim=1, keepdim=True)
         power = torch.fft.rfft(centred, dim=1).abs().square()
         peak = power.argmax(dim=1, keepdim=True).float()
-        # Each band is an octave, but for the lowest, which reaches down to zero.
-        edges = [power.shape[1] >> octave for octave in range(BANDS - 1, 0, -1)]
-        bands = [band.sum(dim=1, keepdim=True).log1p() for band in power.tensor_split(edges, dim=1)]
-        return torch.cat([mean, spread, quantiles, roughness, skew, correlation, peak, *bands], dim=1).flatten(1)
+        bands = adaptive_avg_pool1d(power.transpose(1, 2), min(BANDS, power.shape[1])).transpose(1, 2).log1p()
+        return torch.cat([mean, spread, quantiles, roughness, skew, correlation, peak, bands], dim=1).flatten(1)
+
+    def show_rows(
+        self, groups: Sequence[Tensor], headings: Sequence[str], caption: str, preprocessor: Preprocessor
+    ) -> Picture:
+        shaped = [rows.unflatten(1, steps_and_channels(preprocessor.layout)).numpy() for rows in groups]
+        several = " Only the first channel is drawn." if shaped[0].shape[2] > 1 else ""
+        return Picture(charts.bundles([rows[:, :, 0] for rows in shaped], headings), caption + several)
 
     def show_patterns(self, patterns: Tensor, caption: str, preprocessor: Preprocessor) -> Picture:
         shaped = patterns[:SHOWN_PATTERNS].unflatten(1, steps_and_channels(preprocessor.layout))
         return _tiles(shaped, caption, preprocessor)
 
     def show_patches(self, patches: Tensor, caption: str, preprocessor: Preprocessor) -> Picture:
-        return _tiles(patches[0, :, 0], f"{caption}: a stretch of {patches.shape[3]} steps for each", preprocessor)
+        return _tiles(patches[0, :, 0], f"{caption}: a stretch for each", preprocessor)
 
 
 def steps_and_channels(layout: Layout) -> tuple[int, int]:

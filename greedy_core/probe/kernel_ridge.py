@@ -5,6 +5,11 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from ..task.labels import Labels
+
+PENALTIES = (0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30)  # in units of a row's variance
+FREE_BIAS = 1e4  # a constant in the kernel, so large that the bias goes unpenalised
+
 
 @dataclass(frozen=True, eq=False)
 class KernelRidge:
@@ -15,8 +20,10 @@ class KernelRidge:
     factor: Tensor  # Cholesky's, of the penalised kernel
 
     @staticmethod
-    def fit(kernel: Tensor, targets: Tensor, penalty: float) -> "KernelRidge":
-        penalised = kernel.double() + penalty * torch.eye(len(kernel), dtype=torch.float64)
+    def fit(kernel: Tensor, targets: Tensor, penalty: float | Tensor) -> "KernelRidge":
+        """Each row may have a penalty of its own: the higher, the less it counts."""
+        penalised = kernel.to(torch.float64, copy=True)
+        penalised.diagonal().add_(penalty)
         factor = torch.linalg.cholesky(penalised)
         prior = targets.mean(dim=0)
         return KernelRidge(torch.cholesky_solve((targets - prior).double(), factor), prior, factor)
@@ -39,3 +46,15 @@ def linear_ridge(inputs: Tensor, targets: Tensor, penalty: float) -> Tensor:
     kernel = centred @ centred.T
     fit = KernelRidge.fit(kernel, targets, penalty * float(kernel.diagonal().mean()) + 1e-6)
     return (centred.T @ fit.weight).float()
+
+
+def best_ridge(centred: Tensor, labels: Labels) -> tuple[Tensor, float]:
+    """The weights with the least leave-one-out error, and that error's share of the variance."""
+    kernel = centred @ centred.T
+    variance = float(kernel.diagonal().mean()) + 1e-12
+    kernel += FREE_BIAS * variance
+    fits = (KernelRidge.fit(kernel, labels.targets, penalty * variance) for penalty in PENALTIES)
+    tried = [(float(fit.left_out(labels.groups).square().sum()), fit.weight) for fit in fits]
+    error, weight = min(tried, key=lambda found: found[0])
+    spread = float((labels.targets - labels.targets.mean(dim=0)).square().sum())
+    return centred.T @ weight, error / (spread + 1e-12)

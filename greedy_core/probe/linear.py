@@ -12,12 +12,15 @@ from ..datasets.dataset import Dataset
 from ..features.layout import Layout
 from ..features.whitening import Whitening
 from ..task.base import Task
+from .kernel_ridge import KernelRidge
 from .likelihood import maximise_likelihood
 from .ridge import solve_ridge
 
 WIDE = 1500  # features. Wider codes can be fitted to zeros and ones, which is quicker, and as good
 NARROW_PENALTIES = (6, 1.25, 0.25, 0.05, 0.01)  # in units of a code's squared distance from the mean
-WIDE_PENALTIES = (0.6, 0.15, 0.03)
+WIDE_PENALTIES = (0.6, 0.15, 0.03, 0.006)
+EXACT_ROWS = 3500
+FREE_BIAS = 4.0  # a constant in the kernel, large enough to leave the bias nearly unpenalised
 WHITENING_FLOOR = 3.0  # so that only the few directions in which many units move together are shrunk
 FULL_COLUMN = 10  # features; a table's column with fewer counts for that much less than a text
 WEIGHT_SIZE = 0.03  # that of a convolutional layer's weights, so that one learning rate suits the head too
@@ -63,6 +66,7 @@ class Probe:
         self.is_wide = layout.width > WIDE
         self.penalties = WIDE_PENALTIES if self.is_wide else NARROW_PENALTIES
         self.most_rounds = 8 if self.is_wide else 3  # of self-training, after which a head has settled
+        self._kernels: dict[Dataset, tuple[Tensor, Tensor]] = {}
         self.mean = sample.mean(dim=0)
         centred = sample - self.mean
         by_unit = centred.reshape(-1, layout.grid[2]) if layout.grid and self.is_wide else None
@@ -72,6 +76,10 @@ class Probe:
     def standardised(self, codes: Tensor) -> Tensor:
         """The codes as the penalty sees them."""
         return self._stretched(codes - self.mean)
+
+    def is_exact_on(self, codes: Dataset) -> bool:
+        """Whether these are wide codes of so few rows that a fit to them costs next to nothing."""
+        return self.is_wide and codes.rows <= EXACT_ROWS and codes.resident
 
     def fit(
         self, codes: Dataset, targets: Tensor, weights: Tensor, penalties: Sequence[float], start: Head | None = None
@@ -85,9 +93,12 @@ class Probe:
         self, codes: Dataset, targets: Tensor, weights: Tensor, penalties: Sequence[float]
     ) -> list[Head]:
         undecided = self.task.prediction(torch.zeros(1, self.task.outputs))
+        logits = self.task.sharpness * (targets - undecided)
+        if self.is_exact_on(codes):
+            return self._exactly(codes, logits, weights, penalties)
         found, biases = solve_ridge(
             codes,
-            self.task.sharpness * (targets - undecided),
+            logits,
             weights,
             torch.tensor(penalties),
             passes=min(60, 15 + int(weights.sum()) // 400),  # more labels pin down more directions, which takes longer
@@ -95,6 +106,22 @@ class Probe:
             device=self.device,
         )
         return [Head.of(weight, bias, self.mean) for weight, bias in zip(found, biases, strict=True)]
+
+    def _exactly(self, codes: Dataset, logits: Tensor, weights: Tensor, penalties: Sequence[float]) -> list[Head]:
+        """Few rows are fitted through their kernel, which every fold and round of the same codes can share."""
+        if codes not in self._kernels:
+            rows = codes.outputs(self.standardised)
+            self._kernels[codes] = rows, rows @ rows.T + FREE_BIAS
+        rows, kernel = self._kernels[codes]
+        used = weights.nonzero().flatten()
+        heads = []
+        for penalty in penalties:
+            fit = KernelRidge.fit(kernel[used][:, used], logits[used], penalty / weights[used])
+            shares = torch.zeros_like(logits).index_copy(0, used, fit.weight.float())
+            weight = self._stretched(shares.T @ rows)
+            bias = fit.prior + FREE_BIAS * fit.weight.sum(dim=0).float()
+            heads.append(Head.of(weight, bias - weight @ self.mean, self.mean))
+        return heads
 
     def _by_likelihood(
         self, codes: Dataset, targets: Tensor, weights: Tensor, penalty: float, start: Head | None

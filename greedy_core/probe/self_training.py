@@ -5,7 +5,7 @@ classes, and fits the head to them again. Guesses add nothing to a linear fit of
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import torch
@@ -25,6 +25,11 @@ MOST_GRAPH_ROWS = 30_000  # the graph costs their square
 GUESS_WEIGHT = 0.1  # of a confident guess, beside a label
 TRUSTED_FROM = 600  # labels; guesses from fewer are more often wrong, and weigh less
 FEWEST_ROUNDS = 2
+# Light guesses keep mistakes from growing. But a head that only half follows them loses what they taught, so in the
+# last round they together weigh as much as this many labels, and each at most so much.
+LAST_GUESSES = 500
+LAST_GUESS_WEIGHT = 0.3
+CLEARLY_LESS = 0.9  # of the held-out error; a few labels show smaller differences by chance
 ROUND_CELLS = 300_000_000  # of the codes, over all rounds
 
 
@@ -35,6 +40,7 @@ class Choice:
     penalty: float
     sharpness: float = 1
     smoothing: float = 0
+    error: float = 0  # on those labels
 
 
 @dataclass(frozen=True)
@@ -49,8 +55,14 @@ class SelfTraining:
 
     def fit(self, folds: Sequence[Fold]) -> Head:
         """The head of all the labels, with the settings that do best on the folds."""
+        training = self
         choice = self._choose(folds)
-        return self._taught(self.labels, choice, self._rounds).times(choice.sharpness)
+        if folds and self.copies.rows > self._originals.rows and self.probe.is_exact_on(self.copies):
+            undisturbed = replace(self, copies=self._originals)  # the disturbances may do more harm than good
+            its_choice = undisturbed._choose(folds)
+            if its_choice.error < CLEARLY_LESS * choice.error:
+                training, choice = undisturbed, its_choice
+        return training._taught(self.labels, choice, self._rounds).times(choice.sharpness)
 
     def trial_and_final(self, fold: Fold | None) -> tuple[Head, Head]:
         """A head that never saw the fold's labels, and one that did. The second takes one more round, not all anew."""
@@ -63,9 +75,11 @@ class SelfTraining:
         return trial.times(choice.sharpness), final.times(choice.sharpness)
 
     def _choose(self, folds: Sequence[Fold]) -> Choice:
-        penalties = self.probe.penalties
+        penalties: Sequence[float] = self.probe.penalties
+        if self.others is not None and self.probe.is_wide:
+            penalties = penalties[:-1]  # with the weakest, a head can fit any guesses, so it never mends one
         if not folds:
-            return Choice(penalties[len(penalties) // 2])
+            return Choice(penalties[(len(penalties) - 1) // 2])
         heads = {fold: dict(zip(penalties, self._heads(fold.visible, penalties), strict=True)) for fold in folds}
 
         def held_logits(penalty: float, fold: Fold) -> Tensor:
@@ -90,19 +104,21 @@ class SelfTraining:
             guesses, truth = cross_val_predict(folds, partial(held_guesses, smoothing))
             return truth.squared_error(guesses)
 
-        return Choice(penalty, sharpness, min(SMOOTHINGS, key=error) if self._graph else 0)
+        return Choice(penalty, sharpness, min(SMOOTHINGS, key=error) if self._graph else 0, errors[penalty, sharpness])
 
     def _taught(self, labels: Labels, choice: Choice, rounds: int, start: Head | None = None) -> Head:
         """Fit a head to these labels, and then again and again to its own guesses at the other rows too."""
         head = start or self._heads(labels, [choice.penalty])[0]
         if self.others is None:
             return head
-        codes = self.copies.followed_by(self.others)
+        codes = self._all
         targets, weights = self._targets_and_weights(labels)
         guess_weight = GUESS_WEIGHT * min(1, len(labels.values) / TRUSTED_FROM) ** 0.5
         logits = first_logits = self._logits(head)
         shares = class_shares(labels.given.targets, logits)
-        for _ in range(rounds):
+        for left in reversed(range(rounds)):
+            if not left and self.probe.is_wide:
+                guess_weight = max(guess_weight, min(LAST_GUESS_WEIGHT, LAST_GUESSES / self.others.rows))
             guesses = self._guesses(logits, labels, choice.smoothing, shares)[len(labels.values) :]
             all_targets = torch.cat([targets, guesses])
             all_weights = torch.cat([weights, guess_weight * guesses.amax(dim=1)])
@@ -128,10 +144,19 @@ class SelfTraining:
         return self.labels.targets.repeat(count, 1), weights.repeat(count)
 
     @cached_property
+    def _originals(self) -> Dataset:
+        return self.copies.subset(torch.arange(len(self.labels.values)))
+
+    @cached_property
+    def _all(self) -> Dataset:
+        assert self.others is not None
+        return self.copies.followed_by(self.others)
+
+    @cached_property
     def _rows(self) -> Dataset:
         """The codes of the labelled rows as they are, and then of the others."""
         assert self.others is not None
-        return self.copies.subset(torch.arange(len(self.labels.values))).followed_by(self.others)
+        return self._originals.followed_by(self.others)
 
     @cached_property
     def _graph(self) -> Graph | None:

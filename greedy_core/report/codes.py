@@ -9,9 +9,29 @@ from ..drawing.parts import Picture, Section
 from ..modalities import modality_of
 from ..model import Model
 from ..task.base import Task
+from ..task.labels import Labels
 
 TSNE_ROWS = 100  # with fewer, its clusters are mostly chance
 RECONSTRUCTED = 20
+EXAMPLES = 3
+SHOWN_CLASSES = 12
+
+
+def examples_section(model: Model, features: Tensor, labels: Labels | None) -> Section | None:
+    """A few rows of each class, or of any if there are no classes."""
+    modality = modality_of(model.preprocessor.layout)
+    if not modality.shows_examples:
+        return None
+    groups = dict(enumerate(features[: 4 * EXAMPLES].split(EXAMPLES)))
+    names = [""] * len(groups)
+    if labels is not None and labels.task.classes and len(labels.known):
+        shown = labels.given.strata.unique()[-SHOWN_CLASSES:].tolist()
+        groups = {index: features[labels.values == index][:EXAMPLES] for index in shown if index >= 0}
+        names = [str(labels.task.classes[index]) for index in groups]
+    if not groups:
+        return None
+    shown_rows = modality.show_rows(list(groups.values()), names, "As the model sees them.", model.preprocessor)
+    return Section(f"Some {modality.noun}", parts=[shown_rows])
 
 
 def reconstruction_section(model: Model, features: Tensor, kind: str) -> Section:

@@ -4,10 +4,12 @@ import math
 
 import torch
 from torch import Tensor
+from torch.nn.functional import interpolate
 
 from ..datasets.prepare import Prepared
 from ..drawing.parts import Picture
 from ..learners.convolution import Convolution
+from ..learners.multiscale import Multiscale
 from ..learners.patches import Patches
 from ..modalities import modality_of
 from ..stack import Stack
@@ -17,6 +19,9 @@ SEARCHED_ROWS = 1000
 SHOWN_UNITS = 16
 SHOWN_PATCHES = 6  # for each unit, each from another row
 ROWS_AT_ONCE = 20
+SEARCHED_SERIES = 200
+FILTERS_A_SCALE = 4
+DRAWN_STEPS = 200
 
 
 def hierarchy_pictures(stack: Stack, prepared: Prepared, lowest: int = 1) -> list[Picture]:
@@ -24,12 +29,24 @@ def hierarchy_pictures(stack: Stack, prepared: Prepared, lowest: int = 1) -> lis
     features, _ = subsample(prepared.train, None, SEARCHED_ROWS)
     layers = [layer for layer in stack.layers if isinstance(layer, Convolution)]
     pictures = []
+    if isinstance(stack.layers[0], Multiscale) and lowest == 1:
+        pictures.append(_by_scale(stack.layers[0], features[:SEARCHED_SERIES], prepared))
     for depth, layer in enumerate(layers, start=1):
         if depth >= lowest:
             strengths, places = _peaks(Stack(stack.layers[: depth - 1]), layer, features)
             geometry = [lower.patches for lower in layers[:depth]]
             pictures.append(_picture(strengths, places, geometry, features, prepared))
     return [picture for picture in pictures if picture]
+
+
+def _by_scale(layer: Multiscale, features: Tensor, prepared: Prepared) -> Picture | None:
+    stretches = layer.favourites(features, FILTERS_A_SCALE)
+    spans = f"from {stretches[0][0].shape[0]} steps on the left to {stretches[-1][0].shape[0]} on the right"
+    caption = f"Layer 1: what excites {FILTERS_A_SCALE} of its filters most at each time scale, {spans}"
+    by_filter = [stretch for same_rank in zip(*stretches, strict=True) for stretch in same_rank]
+    drawn = [interpolate(stretch.T[None], DRAWN_STEPS, mode="linear", align_corners=True)[0].T for stretch in by_filter]
+    patches = torch.stack([stretch - stretch.mean(dim=0) for stretch in drawn])[None, :, None]
+    return modality_of(prepared.preprocessor.layout).show_patches(patches, caption, prepared.preprocessor)
 
 
 def _peaks(below: Stack, layer: Convolution, features: Tensor) -> tuple[Tensor, Tensor]:

@@ -13,8 +13,9 @@ from ..features.layout import Layout
 from ..model import Model
 from ..spec import Spec
 from ..task.base import Task
+from ..task.labels import Labels
 from ..training.session import Epoch
-from .codes import map_section, reconstruction_section
+from .codes import examples_section, map_section, reconstruction_section
 from .generation import generation_sections
 from .page import Page
 from .predictions import prediction_section
@@ -56,6 +57,9 @@ def run_report(
     sections = [
         prediction_section(model, prepared, folds),
         recording_section(model, prepared, folds),
+        examples_section(
+            model, features, Labels(values, prepared.target) if prepared.target and values is not None else None
+        ),
         _curves(histories),
         *unit_sections(model.stack, prepared),
         reconstruction_section(model, features, kind) if model.stack.reconstructs else None,

@@ -34,6 +34,8 @@ def tolerance_of(name):
     """A share of the projections' length. Processors round differently, so a digest would hold on one only."""
     options = JOBS[name].options
     frozen_head = "patch" in name or options.keys() & {"frozen", "guesses"}
+    if options["kind"] == "multiscale":
+        return 1e-2  # rounding may move a patch to another centroid, and the thresholds are sorted responses
     if JOBS[name].role == "fine-tuner" and (frozen_head or options["kind"] in ("linear", "self_training")):
         return 1e-2  # an iterative solver fits their heads, and rounding decides where it stops
     return 5e-5 if name in VARIANTS else 2e-4

@@ -11,12 +11,14 @@ from PIL import Image
 from sklearn.datasets import load_digits
 
 from tests.support.recordings import SEQUENCE, recordings
+from tests.support.series import waves
 from tests.support.texts import messages, text_encoder
 from tests.support.tiny import customers
 
 QUICK = {"units": 4, "epochs": 2}
 RBMS = [{"kind": "rbm", **QUICK}] * 2
 MIXED = [{"kind": kind, **QUICK} for kind in ("rbm", "autoencoder", "supervised", "sparse_coding")]
+MULTISCALE = {"kind": "multiscale", "units": 2, "scales": 2, "linear": 1}
 TRAINED = 70  # of the 80 rows that `times`, `readings` and `photos` make
 
 
@@ -123,6 +125,31 @@ def texts(first_layer):
     return Sample(data, [first_layer], {"kind": "self_training"}, rows, ("predict",))
 
 
+def series(as_table):
+    """Series of several lengths."""
+    values, classes = waves(40, 20)
+    values[::5, 15:] = np.nan
+    layers = [MULTISCALE]
+    data = {"shape": [20, 1], "folds": 0, "test_fraction": 0}
+    if as_table:
+        rows = pd.DataFrame(values[:, :, 0]).add_prefix("t")
+        data |= {"train": rows[:30].assign(pitch=classes[:30]), "target": "pitch"}
+        return Sample(data, layers, {"kind": "self_training"}, rows[30:])
+    np.save("series.npy", values[:30])
+    np.save("pitches.npy", classes[:30])
+    return Sample(
+        data | {"train": "series.npy", "labels": "pitches.npy"}, layers, {"kind": "self_training"}, values[30:]
+    )
+
+
+def whole_recordings():
+    values, classes = waves(20, 20)
+    table = pd.DataFrame({"unit": np.repeat(range(20), 20), "value": values.ravel(), "pitch": classes.repeat(20)})
+    sequence = {"by": "unit", "window": 20, "whole": True}
+    data = {"train": table[:320], "target": "pitch", "sequence": sequence, "folds": 0, "test_fraction": 0}
+    return Sample(data, [MULTISCALE], {"kind": "self_training"}, table[325:].drop(columns="pitch"), ("predict",))
+
+
 def with_evidence(sample):
     return replace(sample, data=sample.data | {"folds": 2}, methods=("predict",), half_spent=False, evidence=True)
 
@@ -146,6 +173,9 @@ SAMPLES = {
     "photos": photos,
     "sensors": sensors,
     "audio": audio,
+    "series": partial(series, as_table=False),
+    "wide-series": partial(series, as_table=True),
+    "whole-recordings": whole_recordings,
     "ngrams": partial(texts, {"kind": "ngrams", "units": 4}),
     "hub": lambda: texts({"kind": "hub", "model": text_encoder(Path("encoder"))}),
     "table-evidence": lambda: with_evidence(churn({"kind": "knn"}, [])),

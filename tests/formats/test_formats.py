@@ -26,7 +26,8 @@ from tests.formats.samples import SAMPLES
 
 NEWEST = max(model.FORMAT, base.FORMAT, store.FORMAT)
 ARCHIVES = sorted(Path(__file__).parent.glob("*.zip"))
-LOOSER = {"sensors": 1e-3, "audio": 1e-3}  # than 1e-4: their heads are fitted to a few rows, and magnify rounding
+# Than 1e-4: heads that are fitted to a few rows magnify rounding, and so do ranks among a few rows.
+LOOSER = dict.fromkeys(["sensors", "audio"], 1e-3) | dict.fromkeys(["series", "wide-series", "whole-recordings"], 5e-3)
 
 
 def files_like(pattern):

@@ -13,14 +13,14 @@ def members(union):
     return {get_args(settings.model_fields["kind"].annotation)[0]: settings for settings in classes}
 
 
-# These read texts or photos and take no steps, so they have a contract of their own.
+# These read texts or photos and take no steps, so they have a contract of their own. So has `multiscale`.
 EMBEDDINGS = [kind for kind, settings in members(LayerSpec).items() if issubclass(settings, EmbeddingSettings)]
 
 
 def every_kind(union, variants):
     """The variants, then the default settings of each kind that has none."""
     listed = {options["kind"] for options in variants}
-    return variants + [{"kind": kind} for kind in members(union) if kind not in listed and kind not in EMBEDDINGS]
+    return variants + [{"kind": kind} for kind in members(union) if kind not in {*listed, *EMBEDDINGS, "multiscale"}]
 
 
 def name_of(options):

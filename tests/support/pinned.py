@@ -71,6 +71,7 @@ PROBLEMS = {
     "few photos": partial(photos, rows=30),
     "photos with a value": partial(photos, classes=0),
     "series": partial(drawn, Layout(gaussian=36, shape=(12, 3), axes=((0, 1, 2),))),
+    "long series": partial(drawn, Layout(gaussian=40, shape=(20, 2))),
     "clips": partial(drawn, Layout(gaussian=48, shape=(8, 6), spectrum=True)),
     "frames": partial(drawn, Layout(gaussian=42, shape=(7, 6), spectrum=True, centred=True)),
     "texts": texts,
@@ -107,7 +108,9 @@ class LayerPath:
 
     def settings(self):
         steps = {"epochs": 1, "batch_size": 1000} if "patch" in self.options else SHORT  # a row has many patches
-        settings = layer_settings(**{"units": 6} | ({} if self.problem == "texts" else steps) | self.options)
+        settings = layer_settings(
+            **{"units": 6} | ({} if self.problem in ("texts", "long series") else steps) | self.options
+        )
         data = self._input()[1]
         return as_applied(settings).resolve(data.layout, data.rows)  # as the store's key has them
 
@@ -177,6 +180,7 @@ LAYER_PATHS = [
     LayerPath({"kind": "sparse_coding", "alpha": 0.5}, "series"),
     LayerPath({"kind": "supervised", "activation": "relu", "dropout": 0.3}, "table with classes"),
     LayerPath(NGRAMS, "texts"),
+    LayerPath({"kind": "multiscale", "units": 2, "scales": 2, "parts": 2, "linear": 1}, "long series"),
 ]
 TUNER_PATHS = [
     *(TunerPath({"kind": "linear"}, on, PATCHES) for on in ("photos", "few photos", "photos with a value")),

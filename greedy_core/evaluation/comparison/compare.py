@@ -52,9 +52,11 @@ def compare(
         layers = layers[1:]
         shared = shared.tunable
         baselines = _rivals_on(embedding, baselines)
-    shaped = any(layer.patch for layer in layers)
+    shaped = any(layer.convolutional for layer in layers)
     if shaped and not modality_of(design.train.layout).suits_boosting:
         baselines = _without_boosting(baselines)
+    if own := modality_of(design.train.layout).own_baseline(design.train.layout):
+        baselines = [own.name, *baselines]
     if finetune is None or not finetune.can_predict:
         finetune = BackpropSettings(kind="backprop")
         notes.append("The spec has no fine-tuner that predicts, so the networks are fine-tuned by `backprop`.")

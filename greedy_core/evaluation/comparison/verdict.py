@@ -20,6 +20,7 @@ METHODS = {
     "encoder_linear": "the published encoder with a linear model",
     "tfidf_linear": "TF-IDF with a linear model",
     "pca_linear": "PCA with a linear model",
+    "random_kernels": "MiniRocket's features with a ridge model",
     "random_forest": "a random forest",
     "boosted_trees": "boosted trees",
     "catboost": "CatBoost",

@@ -65,7 +65,7 @@ class SemiSupervisedSettings(Training, ChoosingSettings):
     taper: bool = True  # for a table's classes: less noise as labels grow
 
     def adapt(self, layers: Sequence[LayerSettings]) -> list[LayerSettings]:
-        if self.denoising and any(layer.patch for layer in layers):
+        if self.denoising and any(layer.convolutional for layer in layers):
             raise InputError("finetune: `denoising` needs dense layers. Remove it, or each layer's `patch`.")
         return list(layers)
 

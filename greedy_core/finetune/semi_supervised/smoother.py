@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from ...features.layout import Layout
-from ...probe.kernel_ridge import KernelRidge
+from ...probe.kernel_ridge import best_ridge
 from ...randomness import Random
 from ...task.base import Task
 from ...task.labels import Labels
@@ -18,9 +18,7 @@ from ..shared.network import Network
 
 PREFIX = "smoother."  # starts the names of its tensors
 LANDMARKS = 400
-PENALTIES = (0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30)  # in units of a row's variance
 MOST_SHARE = 0.7
-FREE_BIAS = 1e4  # a constant in the kernel, so large that the bias goes unpenalised
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,15 +86,3 @@ def _scales(features: Tensor, targets: Tensor, landmarks: Tensor) -> Tensor:
 def _nearness(rows: Tensor, landmarks: Tensor, scales: Tensor) -> Tensor:
     """Give the Laplace kernel of each row with each landmark. Like a tree, it takes the columns one at a time."""
     return torch.cdist(rows * scales, landmarks * scales, p=1).neg_().exp_()
-
-
-def best_ridge(centred: Tensor, labels: Labels) -> tuple[Tensor, float]:
-    """The weights with the least leave-one-out error, and that error's share of the variance."""
-    kernel = centred @ centred.T
-    variance = float(kernel.diagonal().mean()) + 1e-12
-    kernel += FREE_BIAS * variance
-    fits = (KernelRidge.fit(kernel, labels.targets, penalty * variance) for penalty in PENALTIES)
-    tried = [(float(fit.left_out(labels.groups).square().sum()), fit.weight) for fit in fits]
-    error, weight = min(tried, key=lambda found: found[0])
-    spread = float((labels.targets - labels.targets.mean(dim=0)).square().sum())
-    return centred.T @ weight, error / (spread + 1e-12)

@@ -8,7 +8,7 @@ from torch import Tensor
 from ...datasets.dataset import Dataset
 from ...disturbances.named import Disturbances, mirrored
 from ...randomness import Random
-from ...stack import Stack
+from ...stack import Encoded, Stack
 from ...training.native import choose_kernels
 
 MOST_COPIES = 12
@@ -57,8 +57,9 @@ def encoded(stack: Stack, data: Dataset, path: Path, device: torch.device) -> Da
     on_device = stack.to(device)
     kernels = choose_kernels(device, weights=stack.cost if stack.shaped else 0, batch_size=1, steps=0)
     with path.open("wb") as file, kernels.autocast():
-        for rows in data.chunks():
-            on_device.encode(rows.to(device)).to("cpu", dtype).numpy().tofile(file)
+        known = data.codes if isinstance(data, Encoded) and data.stack.layers == stack.layers else None
+        for codes in known.chunks() if known else (on_device.encode(rows.to(device)) for rows in data.chunks()):
+            codes.to("cpu", dtype).numpy().tofile(file)
     mapped = torch.from_file(str(path), size=data.rows * layout.width, dtype=dtype)
     return Dataset.of(mapped.view(data.rows, layout.width), layout)
 

@@ -141,6 +141,8 @@ def _is_header(row: list[str], below: list[list[str]], known: set[str], columns_
         return True
     if row == [str(position) for position in range(len(row))] and len(row) >= 2:
         return len(row) > 2  # pandas numbers the columns that have no names
+    if _are_evenly_spaced(row) and not any(map(_are_evenly_spaced, below[:3])):
+        return True  # the times or the wavelengths of a series
     like_data = 0
     like_names = 0
     for cell, column in zip(row, columns, strict=True):
@@ -155,6 +157,11 @@ def _is_header(row: list[str], below: list[list[str]], known: set[str], columns_
     if columns_given:
         return like_names > like_data
     return like_names > 0 or (not like_data and bool(below or not any(map(_is_number, row))))
+
+
+def _are_evenly_spaced(row: list[str]) -> bool:
+    steps = np.diff([to_number(cell.replace(",", ".")) for cell in row if _is_number(cell)])
+    return len(steps) >= 15 and bool(steps[0]) and bool(np.allclose(steps, steps[0], rtol=0.05, atol=0))
 
 
 def _decimal_mark(cells: list[str], separator: str) -> str | None:

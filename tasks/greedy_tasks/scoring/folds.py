@@ -69,7 +69,7 @@ def own_folds_job(store: Store, spec: Spec, parts: Parts) -> Job | None:
         labelled=labelled,
         folds=min(spec.data.folds, distinct),
     )
-    rivals = core.rivals_for(labelled, prepared.train.layout.width)
+    rivals = core.rivals_for(labelled, prepared.train.layout)
     return folds_job(store, StoredRows(parts.data, spec.seed, parts.encoders), tuner, effort, rivals)
 
 

@@ -34,7 +34,7 @@ def sweep_candidates(store: Store, document: Json, grid: dict[str, list[Any]]) -
     specs = [parse_spec(apply_overrides(document, overrides)) for overrides in combinations]
     # Where every spec is judged by its labels, only labels are kept back, and the layers are those of a plain run.
     hidden = "labels" if all(spec.finetune and spec.finetune.needs_labels for spec in specs) else "rows"
-    if hidden == "rows" and any(not spec.layers or any(layer.patch for layer in spec.layers) for spec in specs):
+    if hidden == "rows" and any(not spec.layers or any(layer.convolutional for layer in spec.layers) for spec in specs):
         raise InputError(
             "An empty or convolutional stack can't reconstruct its input, so a sweep can rank it only by labels.\n"
             "Give every spec a fine-tuner that needs them, such as `finetune: {kind: linear}`."

@@ -275,5 +275,5 @@ def test_dense_layers_take_a_window_flattened(fitted):
     model = trained(data, layers, {"kind": "knn"})
     spec = parse_spec({"name": "dense", "data": {"train": "unused"}, "layers": layers})
     page = run_report(spec, model, data, {}, {}, [])
-    assert "acc_x[0]" in page
+    assert "Each curve is a channel" in page
     assert "A recording over time" in page

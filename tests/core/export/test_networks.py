@@ -3,6 +3,7 @@
 import shutil
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 
@@ -93,6 +94,10 @@ def test_models_that_any_release_stored(archive, tmp_path):
         if model.tuned and model.tuned.settings.kind == "knn":
             # In float32, `predict` mistakes near neighbours for the nearest. The graph finds the true ones.
             model.tuned.weights["features"] = model.tuned.weights["features"].double()
+        if model.preprocessor.coding.series:
+            with pytest.raises(Exception, match="A series has a gap"):
+                answers_of_graph(session, rows)
+            rows = rows[np.asarray(pd.notna(rows)).reshape(len(rows), -1).all(axis=1)]
         assert_same_answers(model, rows, session)
 
 

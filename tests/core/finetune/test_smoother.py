@@ -6,7 +6,8 @@ from torch.testing import assert_close
 from greedy_core.datasets.dataset import Dataset
 from greedy_core.features.layout import Layout
 from greedy_core.finetune import fine_tune
-from greedy_core.finetune.semi_supervised.smoother import PENALTIES, Smoother, best_ridge
+from greedy_core.finetune.semi_supervised.smoother import Smoother
+from greedy_core.probe.kernel_ridge import PENALTIES, best_ridge
 from greedy_core.randomness import Random
 from greedy_core.stack import untrained
 from greedy_core.task import numbered
