@@ -38,9 +38,9 @@ def embed(model: str, data: Any, layer: int | None = None) -> pd.DataFrame:
     return _apply(model, partial(Model.embed, layer=layer), data)
 
 
-def score(model: str, data: Any) -> pd.DataFrame:
-    """The id and `anomaly`, which is higher for rows less like the training data."""
-    return _apply(model, Model.score, data)
+def score(model: str, data: Any, *, false_alarms: float | None = None, explain: int | None = None) -> pd.DataFrame:
+    """What names each row, and then `anomaly`, `p_value` and `alarm`. `Model.score` has the options."""
+    return _apply(model, partial(Model.score, false_alarms=false_alarms, explain=explain), data)
 
 
 def evaluate(model: str, data: Any, labels: Any = None, *, likelihood: bool = False) -> Evaluation:
@@ -69,11 +69,17 @@ def to_label(
 
 
 def export(
-    model: str, output: str | os.PathLike[str], *, threshold: float | None = None, coverage: float | None = None
+    model: str,
+    output: str | os.PathLike[str],
+    *,
+    threshold: float | None = None,
+    coverage: float | None = None,
+    false_alarms: float | None = None,
 ) -> Export:
-    """Write the model, with its preprocessing, as one ONNX graph. The options are those of `predict`."""
+    """Write the model, with its preprocessing, as one ONNX graph. The options are those of `predict` and `score`."""
     services = open_services()
-    return cast(Export, export_version(services, services.registry.resolve(model), Path(output), threshold, coverage))
+    options = {"threshold": threshold, "coverage": coverage, "false_alarms": false_alarms}
+    return cast(Export, export_version(services, services.registry.resolve(model), Path(output), **options))
 
 
 def _apply(model: str, method: Callable[..., pd.DataFrame], data: Any) -> pd.DataFrame:

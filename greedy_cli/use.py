@@ -24,6 +24,10 @@ Threshold = Annotated[
 Coverage = Annotated[
     float | None, typer.Option(metavar="SHARE", help="Add a set of classes or an interval, right for this share.")
 ]
+FalseAlarms = Annotated[
+    float | None, typer.Option(metavar="SHARE", help="Of normal rows that may raise the alarm. Usually 0.01.")
+]
+SHOWN_EVENTS = 20
 
 
 @app.command()
@@ -55,9 +59,27 @@ def embed(
 
 
 @app.command()
-def score(model: ModelName, data: Rows, output: Output, as_json: Json = False) -> None:
-    """Write each row's anomaly score: higher is less like the training data."""
-    _write(model, "score", data, output, as_json)
+def score(
+    model: ModelName,
+    data: Rows,
+    output: Output,
+    false_alarms: FalseAlarms = None,
+    maps: Annotated[Path | None, typer.Option(metavar="FOLDER", help="Write a heat map of each photo here.")] = None,
+    explain: Annotated[
+        int | None, typer.Option(metavar="K", help="Add the K columns or channels that are most unusual.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Write each row's anomaly score, its p-value and whether it is an alarm. For recordings, list the events too."""
+    from greedy_infra.services import open_services
+    from greedy_tasks.using.alarms import write_scores
+    from greedy_tasks.versions.registered import load_model
+
+    services = open_services()
+    version = services.registry.resolve(model)
+    loaded = load_model(services, version)
+    found = write_scores(services.store, loaded, data, output, maps, false_alarms=false_alarms, explain=explain)
+    emit({"model": version.uri, **found}, as_json, _show_scores)
 
 
 @app.command()
@@ -100,10 +122,12 @@ def export(
     output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help=".onnx")],
     threshold: Threshold = None,
     coverage: Coverage = None,
+    false_alarms: FalseAlarms = None,
     as_json: Json = False,
 ) -> None:
     """Write the model, with its preprocessing, as one graph that onnxruntime runs with no torch."""
-    emit(greedy.export(model, output, threshold=threshold, coverage=coverage), as_json, _show_export)
+    result = greedy.export(model, output, threshold=threshold, coverage=coverage, false_alarms=false_alarms)
+    emit(result, as_json, _show_export)
 
 
 @app.command()
@@ -114,6 +138,17 @@ def serve(
 ) -> None:
     """Answer HTTP requests until Ctrl-C. NAME and NAME@ALIAS follow each promotion and rollback."""
     greedy.serve(model, host, port)
+
+
+def _show_scores(result: dict[str, Any]) -> None:
+    print(f"Wrote {result['rows']:,} rows from {result['model']} to {result['output']}")
+    if "alarms" in result:
+        print(f"{result['alarms']:,} are alarms. Of normal rows, {result['false_alarms']:.2%} would be.")
+    if "events" in result:
+        events = result["events"]
+        print(f"Wrote {len(events):,} events to {result['events_output']}")
+        if events:
+            print_table(list(events[0]), [list(event.values()) for event in events[:SHOWN_EVENTS]])
 
 
 def _show_export(result: "Export") -> None:

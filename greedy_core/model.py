@@ -13,8 +13,10 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
+from .anomaly.detector import Detector
+from .anomaly.events import events_in
 from .answers.coverage import Calibration
-from .answers.reasons import reasons
+from .answers.reasons import culprits, reasons
 from .config import Config
 from .datasets.dataset import CHUNK_ROWS
 from .errors import InputError
@@ -33,6 +35,8 @@ from .task import StoredTask
 from .task.base import Task
 
 FORMAT = 1
+DETECTOR = "detector.safetensors"
+_OPTIONS = {"predict": ("threshold", "coverage", "explain"), "embed": (), "score": ("false_alarms", "explain")}
 log = logging.getLogger("greedy")
 
 answer_to_old_paths()  # a pickled model names this module before those of its parts
@@ -59,6 +63,7 @@ class Model:
     tuned: Tuned | None = None
     target: Task | None = None
     calibration: Calibration | None = None
+    detector: Detector | None = None
 
     @property
     def network(self) -> Tuned | Stack:
@@ -67,6 +72,15 @@ class Model:
     @property
     def predicts(self) -> bool:
         return self.tuned is not None and self.tuned.predicts
+
+    @property
+    def raises_alarms(self) -> bool:
+        """Whether that is its task. Most other models can too."""
+        return self.target is not None and self.target.raises_alarms
+
+    @property
+    def main_method(self) -> str:
+        return "score" if self.raises_alarms else "predict" if self.predicts else "embed"
 
     def predict(
         self,
@@ -84,6 +98,8 @@ class Model:
         classes, or an interval, that holds the truth for that share of rows. `explain` adds that many reasons.
         Rows in other units than training's are refused, unless the caller means to measure how the model errs there.
         """
+        if self.raises_alarms:
+            raise InputError("This model raises alarms, and predicts nothing. Use `score`.")
         if self.tuned is None or self.target is None or not self.predicts:
             raise InputError(
                 "This model has not been fine-tuned on labels, so it can't predict. "
@@ -119,34 +135,75 @@ class Model:
         codes = _in_parts(lambda part: self.network.encode(part, layer), features)
         return self._beside_rows(raw, pd.DataFrame(codes).add_prefix("f"))
 
-    def score(self, raw: Any, *, notes: Notes | None = None) -> pd.DataFrame:
-        """The id and `anomaly`, which is higher for rows less like the training data."""
+    def score(
+        self, raw: Any, *, false_alarms: float | None = None, explain: int | None = None, notes: Notes | None = None
+    ) -> pd.DataFrame:
+        """What names each row, and then `anomaly`, `p_value` and `alarm`. A higher score is more unusual.
+
+        `false_alarms` is the share of normal rows that may raise one. `explain` adds that many columns or channels.
+        """
+        return self.inspect(raw, false_alarms=false_alarms, explain=explain, notes=notes, with_maps=False)[0]
+
+    def inspect(
+        self,
+        raw: Any,
+        *,
+        false_alarms: float | None = None,
+        explain: int | None = None,
+        notes: Notes | None = None,
+        with_maps: bool = True,
+    ) -> tuple[pd.DataFrame, np.ndarray]:
+        """What `score` gives, and each photo's map, as [rows, down, across] in the units of the scores."""
+        detector = self.detector
+        if detector is None and (false_alarms is not None or explain is not None or with_maps):
+            raise InputError("This version has only a bare score, with no alarms, reasons or maps. Train a new one.")
+        if detector and with_maps and not detector.has_maps:
+            raise InputError("Maps need photos, the task anomaly, and a `hub` layer or layers with `patch`.")
+        threshold = detector and detector.alarms.threshold(false_alarms)
         raw, features = self._read(raw, notes)
-        if isinstance(features, Recorded):  # each reading gets its window's score
-            return self._beside_rows(raw, pd.DataFrame({"anomaly": _in_parts(self.network.anomaly, features)}))
-        unfamiliar = self.preprocessor.unfamiliar(raw)
-        scores = unfamiliar.score(features, lambda rows: _in_parts(self.network.anomaly, rows))
-        return self._beside_rows(raw, pd.DataFrame({"anomaly": scores}))
+        maps = np.empty((0, 0, 0))
+        if detector and with_maps:
+            assert isinstance(features, np.ndarray)
+            found = detector.inspect(torch.tensor(features))
+            scores, maps = found.scores.numpy(), np.asarray(found.maps)
+        else:
+            scores = self._scores(raw, features)
+        answers: dict[Any, Any] = {"anomaly": scores}
+        if detector:
+            answers |= {"p_value": detector.alarms.p_values(scores), "alarm": scores > threshold}
+        if detector and explain is not None:
+            blame = _in_parts(detector.blame, features)
+            answers.update(culprits(blame, self.preprocessor, self.stack, explain).items())
+        index = raw.index if isinstance(raw, pd.DataFrame) else None
+        return frame_of([*_named_columns(self.preprocessor.names_of(raw)), *answers.items()], index), maps
+
+    def events(self, scores: pd.DataFrame) -> pd.DataFrame:
+        """The start, end and peak of each run of alarms in what `score` gave for some recordings."""
+        if self.preprocessor.sequence is None or self.detector is None:
+            raise InputError("Events are runs of alarms in a recording, and this model gives none.")
+        return events_in(scores, self.preprocessor)
+
+    def _scores(self, raw: Raw, features: np.ndarray | Recorded) -> np.ndarray:
+        anomaly = self.detector.score if self.detector else self.network.anomaly
+        if isinstance(features, Recorded) or self.preprocessor.photos:  # each reading gets its window's score
+            return _in_parts(anomaly, features)
+        return self.preprocessor.unfamiliar(raw).score(features, lambda rows: _in_parts(anomaly, rows))
 
     def answer(
         self, raw: Any, method: str | None = None, *, notes: Notes | None = None, **options: Any
     ) -> pd.DataFrame:
-        """Call the method that a request names, with those of `predict`'s options that are not None.
-
-        With no method, the model predicts if it can, and otherwise embeds.
-        """
+        """Call the method that a request names, or else the main one, with the options that are not None."""
         methods: dict[str, Callable[..., pd.DataFrame]] = {
             "predict": self.predict,
             "embed": self.embed,
             "score": self.score,
         }
-        if method is None:
-            method = "predict" if self.predicts else "embed"
+        method = self.main_method if method is None else method
         if method not in methods:
             raise InputError(f"The method is one of: {', '.join(methods)}.")
         options = {name: value for name, value in options.items() if value is not None}
-        if options and method != "predict":
-            raise InputError(f"{', '.join(options)} can't go with the method {method}.")
+        if misplaced := [name for name in options if name not in _OPTIONS[method]]:
+            raise InputError(f"{', '.join(misplaced)} can't go with the method {method}.")
         return methods[method](raw, notes=notes, **options)
 
     def save(self, folder: Path) -> None:
@@ -158,6 +215,8 @@ class Model:
             (folder / "finetuned.safetensors").write_bytes(safetensors.torch.save(tensors))
         if self.calibration:
             self.calibration.save(folder)
+        if self.detector:
+            (folder / DETECTOR).write_bytes(self.detector.to_bytes())
         description = _Description(
             format=FORMAT,
             layers=len(self.stack.layers),
@@ -181,7 +240,10 @@ class Model:
             tensors = safetensors.torch.load((folder / "finetuned.safetensors").read_bytes())
             task = None if described.classes is None else described.target
             tuned = restore(described.finetune, stack, task, tensors)
-        return Model(described.preprocessor, stack, tuned, described.target, Calibration.load(folder))
+        detector = None
+        if (folder / DETECTOR).exists():
+            detector = Detector.from_bytes((folder / DETECTOR).read_bytes(), stack, described.preprocessor.layout)
+        return Model(described.preprocessor, stack, tuned, described.target, Calibration.load(folder), detector)
 
     def calibrated(self) -> Calibration:
         if self.calibration is None:

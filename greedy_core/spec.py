@@ -5,9 +5,9 @@ import re
 import reprlib
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, Self, get_args
 
-from pydantic import Field, ValidationError, ValidationInfo, field_validator
+from pydantic import Field, ValidationError, ValidationInfo, field_validator, model_validator
 from pydantic_core import ErrorDetails
 
 from .config import Config
@@ -20,7 +20,9 @@ from .finetune import TunerSpec
 from .learners import LayerSpec
 from .learners.base import LayerSettings
 from .learners.embedding import EmbeddingSettings
+from .learners.hub import HubSettings
 from .modalities import modality_of
+from .readers import limits
 from .stack import resolve
 
 __all__ = ["Spec", "apply_overrides", "kinds", "load_spec", "parse_spec"]
@@ -28,6 +30,7 @@ __all__ = ["Spec", "apply_overrides", "kinds", "load_spec", "parse_spec"]
 MAX_LAYERS = 16
 MAX_NAME = 64
 MAX_FAULTS_SHOWN = 5
+HUB_SIDE = 320  # pixels; encoders mostly take the middle 224 of a photo whose shorter side is 256
 _LOCATIONS = ("train", "labels", "test", "test_labels")
 
 
@@ -45,6 +48,13 @@ class Spec(Config):
         """Every layer's settings for such rows, with the defaults filled in. What doesn't suit them is refused."""
         self.check_disturbances(layout)
         return resolve(self.layers, self.finetune, layout, rows, labelled)
+
+    def require_predictions(self, command: str) -> None:
+        if self.data.raises_alarms:
+            raise InputError(
+                f"`{command}` ranks models by their predictions, and the task anomaly makes none.\n"
+                "Run each spec, and try them on a few bad rows with `greedy evaluate`."
+            )
 
     def check_disturbances(self, layout: Layout) -> None:
         for section in (self.data, *self.layers, self.finetune):
@@ -74,6 +84,21 @@ class Spec(Config):
             return False
         is_layer = isinstance(section, LayerSettings)
         return is_layer or self.data.disturbances is not None or any(layer.convolutional for layer in self.layers)
+
+    @model_validator(mode="after")
+    def _suits_its_task(self) -> Self:
+        if self.data.raises_alarms and self.finetune:
+            raise ValueError("the task anomaly learns from no labels, so it takes no `finetune`. Remove that")
+        return self
+
+    @model_validator(mode="after")
+    def _reads_photos_large_enough(self) -> Self:
+        """Defects are a few pixels wide, and a published encoder has a size of its own."""
+        starts_from_hub = any(isinstance(layer, HubSettings) for layer in self.layers)
+        side = limits.IMAGE_SIDE if self.data.raises_alarms else HUB_SIDE if starts_from_hub else None
+        if side and not (self.data.image_size or self.data.longest_side):
+            self.__dict__["data"] = self.data.model_copy(update={"longest_side": side})
+        return self
 
     @field_validator("name")
     @classmethod

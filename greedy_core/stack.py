@@ -26,6 +26,7 @@ from .training.loop import train
 from .training.session import Session
 
 SHAPED_SAMPLE_ROWS = 400  # each holds many patches, and is costly to encode
+SHAPED_SAMPLE_CELLS = 80_000_000
 SHAPED_CELLS = 16_000_000  # of the features that one layer hands to the next at a time
 
 Rows = TypeVar("Rows")
@@ -118,7 +119,7 @@ class Stack:
         return self.decode(self.encode(features))
 
     def anomaly(self, features: Tensor) -> Tensor:
-        """The first layer's score, as it alone sees everything about a row; or that of the first on an embedding."""
+        """The score of a model that was stored with no detector: that of the first layer above any embedding."""
         if self.embedding and self.tunable.layers:
             return self.tunable.anomaly(self.embedding.encode(features))
         if not self.layers:
@@ -142,7 +143,7 @@ class Stack:
         return stack
 
     def _encoded_sample(self, data: Dataset) -> Tensor:
-        return self.encode(data.sample(SHAPED_SAMPLE_ROWS))
+        return self.encode(data.sample(_shaped_sample_rows(data)))
 
     def tensors_new_to(self, other: "Stack") -> dict[str, Tensor]:
         """The tensors that the other stack's layers don't hold, named as `with_tensors` takes them."""
@@ -259,7 +260,7 @@ def train_layer(
     settings = settings.above(below.top.settings) if below.top else settings
     settings = as_applied(settings).resolve(data.layout, lesson.data.rows)
 
-    sample = lesson.data.sample(SHAPED_SAMPLE_ROWS if settings.patch else SAMPLE_ROWS)
+    sample = lesson.data.sample(_shaped_sample_rows(data) if settings.patch else SAMPLE_ROWS)
     random = Random(derive_seed(seed, "initial"))
     layer = as_applied(settings).initial(data.layout, sample, random, below.top)
     if start:
@@ -275,6 +276,10 @@ def train_layer(
     layer = layer.to("cpu").completed(sample)
     session.warnings.extend(f"{name}: {warning}" for warning in unit_warnings(layer, sample))
     return layer
+
+
+def _shaped_sample_rows(data: Dataset) -> int:
+    return min(SHAPED_SAMPLE_ROWS, SHAPED_SAMPLE_CELLS // data.layout.width)
 
 
 def _make_directly(settings: DirectSettings, data: Dataset, seed: int, session: Session) -> Layer:
@@ -298,7 +303,7 @@ def transform(layer: Layer, data: Dataset, *, seed: int, folder: Path | None = N
 def untrained(settings: Sequence[LayerSettings], data: Dataset, seed: int) -> Stack:
     """The same network with no pretraining."""
     builder = _Initialiser(data.rows, Random(derive_seed(seed, "initial")))
-    rows = SHAPED_SAMPLE_ROWS if any(layer.convolutional for layer in settings) else SAMPLE_ROWS
+    rows = _shaped_sample_rows(data) if any(layer.convolutional for layer in settings) else SAMPLE_ROWS
     sample = Dataset.of(data.sample(rows), data.layout)
     return Stack(tuple(build_greedily(settings, sample, builder)))
 

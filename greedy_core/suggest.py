@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -20,8 +21,7 @@ from .survey import survey_of
 
 SCARCE = 1_000  # labels: with fewer, and most rows unlabelled, a test score costs more than it tells
 MOST_REMEDIES = 5
-EMBEDDINGS = ("ngrams", "hub")
-ON_EMBEDDING = {"kind": "autoencoder", "units": 256, "noise": "masking"}  # with no labels, it learns what is usual
+ALARMS = "# After the run, `greedy score` gives each new row a score and an alarm."
 NO_LABELS = "# To predict, name the labels in data.target or data.labels, and add: finetune: {kind: backprop}"
 HUB_HINT = "# `greedy init --hub` starts from a published encoder instead, which is a download, and often better."
 
@@ -46,15 +46,19 @@ def suggest(
         data |= split
         reasons["test"] = "held out for the score, and never trained on"
     while True:
-        spec = parse_spec({"name": "init", "data": data, "layers": [{"kind": "rbm", "units": 1}]}).data
+        first_layers = [{"kind": "hub", "model": "any"}] if hub else []  # which decide how large photos are read
+        spec = parse_spec({"name": "init", "data": data, "layers": first_layers}).data
         try:
             survey = survey_of(paths, labels[0] if labels else None, spec)
-            break
         except BadCell as fault:
             if not fault.remedy or len(spec.missing) >= MOST_REMEDIES:
                 raise
             data |= fault.remedy
             reasons |= {"missing": "found among numbers; check that they mean a gap", "decimal": "as in 3,14"}
+            continue
+        if not survey.clock:
+            break
+        data["sequence"] = {"time": survey.clock}
 
     ids = survey.ids
     if ids and "id" not in data:
@@ -76,13 +80,18 @@ def suggest(
         data["task"] = survey.target.task
         if survey.target.classes:
             reasons["task"] = f"{len(survey.target.classes):,} classes"
-    recipe = modality_of(survey.layout).recipe(survey)
+    modality = modality_of(survey.layout)
+    recipe = _for_alarms(modality.recipe_for_alarms(survey)) if spec.raises_alarms else modality.recipe(survey)
     recipe = _from_hub(recipe, survey) if hub else recipe
     for key, proposal in recipe.data.items():
         is_merged = key == "sequence" and key in data
         data[key] = proposal.value | data[key] if is_merged else data.get(key, proposal.value)
         reasons[key] = proposal.reason
-    predicts = bool(survey.target or spec.target or spec.labels)  # even if no label has come yet
+    # It predicts even if no label has come yet.
+    predicts = bool(survey.target or spec.target or spec.labels) and not spec.raises_alarms
+    if spec.raises_alarms and not {"test", "test_fraction"} & set(data):
+        data["test_fraction"] = 0
+        reasons["test_fraction"] = "alarms are set by cross-validation"
     scarce = survey.mostly_unlabelled and (survey.stretches or survey.labelled) < SCARCE
     if predicts and scarce and not {"test", "test_fraction"} & set(data):
         data["test_fraction"] = 0
@@ -90,8 +99,7 @@ def suggest(
         reasons["test_fraction"] = f"{few} are too few for a test set; runs are cross-validated"
 
     layers = recipe.layers.value
-    if not predicts and layers[-1]["kind"] in EMBEDDINGS:
-        layers = [*layers, ON_EMBEDDING]
+    ending = ALARMS if spec.raises_alarms else NO_LABELS
     in_stretches = f", in {survey.stretches:,} stretches" if survey.stretches else ""
     lines = [
         f"# {survey.rows:,} rows, {survey.labelled:,} of them labelled{in_stretches}; {survey.layout.in_words}.",
@@ -99,9 +107,9 @@ def suggest(
         f"name: {_yaml(_name(location))}",
         "data:",
         *(_commented(f"  {key}: {_yaml(value)}", reasons.get(key)) for key, value in data.items()),
-        _commented("layers:", recipe.layers.reason),
+        _commented("layers:" if layers else "layers: []", recipe.layers.reason),
         *(f"  - {_yaml(layer)}" for layer in layers),
-        _commented(f"finetune: {_yaml(recipe.finetune.value)}", recipe.finetune.reason) if predicts else NO_LABELS,
+        _commented(f"finetune: {_yaml(recipe.finetune.value)}", recipe.finetune.reason) if predicts else ending,
         *([HUB_HINT] if recipe.suits_hub else []),
     ]
     return "\n".join(lines) + "\n"
@@ -117,6 +125,14 @@ def _split_by_folders(paths: Sequence[Path], location: str) -> dict[str, str]:
     return {"train": f"{place}/{others[0]}" if len(others) == 1 else location, "test": f"{place}/{held.name}"}
 
 
+def _for_alarms(recipe: Recipe) -> Recipe:
+    return replace(recipe, data=_without_disturbances(recipe))
+
+
+def _without_disturbances(recipe: Recipe) -> dict[str, Proposal]:
+    return {key: proposal for key, proposal in recipe.data.items() if key != "disturbances"}
+
+
 def _from_hub(recipe: Recipe, survey: Survey) -> Recipe:
     encoder = modality_of(survey.layout).hub_encoder
     if encoder is None:
@@ -124,8 +140,8 @@ def _from_hub(recipe: Recipe, survey: Survey) -> Recipe:
             "--hub starts from an encoder of text or photos, and this data has neither.\n"
             "Leave it out, or name a text column with --set data.types.COLUMN=text."
         )
-    data = {key: proposal for key, proposal in recipe.data.items() if key != "disturbances"}
-    return Recipe(Proposal([{"kind": "hub", "model": encoder.value}], encoder.reason), HEAD, data)
+    layers = Proposal([{"kind": "hub", "model": encoder.value}], encoder.reason)
+    return Recipe(layers, HEAD, _without_disturbances(recipe))
 
 
 def _commented(line: str, reason: str | None) -> str:

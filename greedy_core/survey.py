@@ -32,6 +32,8 @@ SAMPLE_ROWS = 2_000
 SAMPLE_CELLS = 2_000_000
 MAYBE_STEPS = 48  # number columns, from which `init` mentions series
 OTHER_COLUMNS = 0.05  # for each step; a table with more is no series
+FEWEST_TICKS = 100
+EVEN_STEPS = 0.8  # the share of a clock's steps that are the usual one
 FEWEST_RECORDINGS = 6  # with a label, to show that each has only one
 
 
@@ -79,6 +81,11 @@ def survey_of(paths: Sequence[Path], label_paths: Sequence[Path] | None, spec: D
     if is_all_numbers and not preprocessor.layout.grid:
         notes.append("If each row is a series, such as a signal or a spectrum, set data.shape to [steps, channels].")
     survey = Survey(len(everything), preprocessor.layout, ids, texts, notes, rows.spec.shape or shape, others)
+    if spec.raises_alarms and spec.sequence:
+        window = spec.sequence.window if "window" in spec.sequence.model_fields_set else None
+        return replace(survey, window=window)
+    if spec.raises_alarms:
+        return replace(survey, clock=_clock(rows, preprocessor))
     if not rows.has_labels(everything):
         return survey
     labelled = min(int(label_cells(rows.labels, spec.reading).present.sum()), spec.label_budget or len(everything))
@@ -103,6 +110,20 @@ def _steps_among(columns: dict[str, Cells]) -> list[str]:
     ]
     values = [columns[name].loose_numbers() for name in names]
     return names if len(names) >= FEWEST_STEPS and are_steps(names, np.column_stack(values)) else []
+
+
+def _clock(rows: Rows, preprocessor: Preprocessor) -> str | None:
+    """The column of timestamps that makes a table of numbers a recording: one that runs on in even steps."""
+    if not rows.source.has_columns or preprocessor.layout.texts or preprocessor.layout.grid:
+        return None
+    raw = rows.source.first_chunk()
+    for name in raw:
+        if len(raw) > FEWEST_TICKS and infer_type(Cells(raw[name][:FEWEST_TICKS], rows.spec.reading)) == "date":
+            cells = Cells(raw[name], rows.spec.reading)
+            steps = np.diff(cells.dates(cells.date_order()))
+            if (steps > 0).all() and np.mean(np.abs(steps / np.median(steps) - 1) < 0.2) > EVEN_STEPS:
+                return str(name)
+    return None
 
 
 def _whole_length(rows: Rows, labels: Labels) -> int | None:

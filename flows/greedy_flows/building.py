@@ -12,11 +12,20 @@ from greedy_core.learners.base import LayerSettings
 from greedy_core.training.session import Epoch
 from greedy_infra.store import Damaged, Store
 from greedy_infra.tracking import Run
-from greedy_tasks.scoring import folds
+from greedy_tasks.scoring import detector, folds
 from greedy_tasks.scoring.assemble import log_pictures
 from greedy_tasks.stored.jobs import finished, job_for
 from greedy_tasks.stored.outputs import stored_files
-from greedy_tasks.stored.records import FoldsRecord, Job, Json, LayerRecord, StoredRows, Trained, TunedRecord
+from greedy_tasks.stored.records import (
+    DetectorRecord,
+    FoldsRecord,
+    Job,
+    Json,
+    LayerRecord,
+    StoredRows,
+    Trained,
+    TunedRecord,
+)
 from greedy_tasks.training import train
 from greedy_tasks.training.start import Start
 
@@ -82,6 +91,12 @@ class StoreBuilder:
     def cross_validate(self, job: Job) -> FoldsRecord:
         with self.run.child("cross-validation") as child:
             return self._build(FoldsRecord, folds.cross_validate, job, child, "cross-validation").record
+
+    def detect(self, rows: StoredRows) -> DetectorRecord:
+        """Learn what is normal for the stack that these rows come out of, for the task `anomaly`."""
+        job = detector.detector_job(rows, thorough=True)
+        with self.run.child("detector") as child:
+            return self._build(DetectorRecord, detector.fit_detector, job, child, "detector").record
 
     def uri_of(self, rows: StoredRows) -> str:
         """Where these rows are. If they have been evicted, they are rebuilt."""

@@ -13,6 +13,7 @@ from greedy_infra.services import Services
 from greedy_infra.store import Store
 from greedy_infra.tracking import Run
 from greedy_tasks.scoring.assemble import assess
+from greedy_tasks.scoring.detector import quick_detector
 from greedy_tasks.scoring.folds import has_test_score, own_folds_job
 from greedy_tasks.scoring.scores import score_notes
 from greedy_tasks.stored.data import open_prepared
@@ -21,7 +22,7 @@ from greedy_tasks.training.devices import DEVICE_TAG
 from greedy_tasks.versions.promotion import judge
 from greedy_tasks.versions.register import register
 
-from .building import Built, StoreBuilder
+from .building import Built, StoreBuilder, output_of
 from .dispatch import Gpu
 
 log = logging.getLogger("greedy")
@@ -66,7 +67,13 @@ def conclude(
     """Score the model, write its report, register it and judge it. `base` is the version that it started from."""
     store = services.store
     run = builder.run
-    parts = Parts(data=data, layers=[layer.record for layer in stack], tuned=tuning and tuning.record)
+    top = output_of(stack, StoredRows(data, spec.seed))
+    parts = Parts(
+        data=data,
+        layers=[layer.record for layer in stack],
+        tuned=tuning and tuning.record,
+        detector=builder.detect(top) if spec.data.raises_alarms else quick_detector(services, top),
+    )
     layers = []
     for depth, layer in enumerate(stack, start=1):
         output = StoredRows(data, spec.seed, parts.encoders[:depth])

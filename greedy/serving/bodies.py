@@ -31,6 +31,7 @@ class Params(_Strict):
     threshold: float | None = None
     coverage: float | None = None
     explain: int | None = None
+    false_alarms: float | None = None
 
 
 class _Split(_Strict):

@@ -20,6 +20,7 @@ RESIDENT_BYTES = 512 << 20  # a dataset up to this size is shuffled whole, and s
 WINDOW_BYTES = 128 << 20  # a larger one is shuffled a window at a time
 GROUP_BYTES = 512 << 10  # a window is made of row groups drawn from all over the dataset
 CHUNK_ROWS = 2048
+CHUNK_CELLS = 8_000_000
 SHARD_GROUPS = 256
 
 
@@ -68,7 +69,7 @@ class Dataset(ABC):
         return _group_rows(self.layout)
 
     def chunks(self) -> Iterator[Tensor]:
-        size = min(CHUNK_ROWS, 32 * self.group_rows)
+        size = min(CHUNK_ROWS, 32 * self.group_rows, max(1, CHUNK_CELLS // self.layout.width))
         for start in range(0, self.rows, size):
             yield self.take(torch.arange(start, min(start + size, self.rows)))
 

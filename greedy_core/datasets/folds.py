@@ -77,6 +77,16 @@ def validation(labels: Labels, fraction: float, seed: int) -> Fold | None:
     return fold if fold and len(fold.held) >= VALIDATION_ROWS[0] else None
 
 
+def later_stretches(times: Tensor, window: int, count: int) -> list[tuple[Tensor, Tensor]]:
+    """Splits of windows that are in order of time. Each holds a part of the later half, and sees only what came before.
+
+    Neighbouring windows are nearly copies, and signals drift, so a random split would flatter.
+    """
+    places = torch.arange(len(times))
+    parts = places[len(places) // 2 :].tensor_split(count)
+    return [(places[times <= times[held[0]] - window], held) for held in parts]
+
+
 def cross_val_predict(folds: Sequence[Fold], predict: Callable[[Fold], Tensor]) -> tuple[Tensor, Labels]:
     """Every fold's outputs for the rows that it holds, and their labels. `predict` fits to the visible labels."""
     rows = torch.cat([fold.held for fold in folds])

@@ -18,6 +18,7 @@ from ..readers.raw import Raw, chunk_rows, find, take
 from ..readers.tables.cells import label_cells
 from ..readers.write import save_raw
 from ..task import fit_task
+from ..task.anomaly import Anomaly
 from ..task.base import Task
 from ..task.labels import Labels
 from .dataset import Dataset
@@ -66,7 +67,7 @@ def prepare(
     fraction = 0 if spec.test else spec.test_fraction
     held = held_out(train.hashes, fraction, notes) if groups is None else held_out_groups(groups, fraction, notes)
     preprocessor = _reuse(fitted, train) if fitted else train.fit(~held, notes)
-    target = None
+    target: Task | None = Anomaly(reading=spec.reading) if spec.raises_alarms else None
     labels = None
     if train.has_labels(~held):
         target, labels = _write_labels(train, ~held, seed, folder, notes)
@@ -101,7 +102,7 @@ def prepare(
         np.save(folder / "test.groups.npy", test_groups[held].view(np.int64))
 
     prepared = Prepared(folder, preprocessor, target, digest, test_digest, list(notes))
-    if prepared.labels and preprocessor.coding.kind == "table" and not preprocessor.sequence:
+    if prepared.labels and preprocessor.coding.kind == "table" and not (preprocessor.sequence or spec.raises_alarms):
         prepared.notes += leak_notes(preprocessor.coding, prepared.train, prepared.labels)
     manifest = Manifest(
         preprocessor=preprocessor, target=target, digest=digest, test_digest=test_digest, notes=prepared.notes
@@ -142,6 +143,7 @@ def _write_labels(train: Rows, mask: np.ndarray, seed: int, folder: Path, notes:
             f"The target holds numbers, and the task is taken to be {target.name}. Set data.task if it is not."
         )
     encoded = target.encode(labels)
+    target.check_labels(encoded, label_cells(labels, spec.reading))
     known = len(encoded.known)
     if spec.label_budget and spec.label_budget > known:
         notes.append(f"data.label_budget is {spec.label_budget:,}, but only {known:,} training rows have labels.")
@@ -240,10 +242,11 @@ def _write_test(
     values = np.full(len(hashes), np.nan, np.float32)
     if labels is not None:
         values = target.encode(labels, notes, strict=test.spec.test is not None).values.numpy()
-    if test.spec.test:  # a split never has the same row on both sides, but a test file may
+    if test.spec.test and not target.raises_alarms:  # a split never has the same row on both sides, but a test file may
         _unlabel_spent_rows(values, hashes, preprocessor, folder, notes)
     if np.isnan(values).all():
-        notes.append("No test row has a label, so the predictions are not scored.")
+        if not target.raises_alarms:
+            notes.append("No test row has a label, so the predictions are not scored.")
         return digest
     np.save(folder / "test.labels.npy", values)
     return hashlib.sha256(digest.encode() + values.tobytes()).hexdigest()

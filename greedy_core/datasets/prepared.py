@@ -19,7 +19,7 @@ from ..task.base import Task
 from ..task.labels import Labels
 from .dataset import Dataset
 from .sample import Sample
-from .spent import SpentLabels
+from .spent import SpentLabels, feature_hashes
 from .windows import CUT, Windows
 
 FEWEST_GROUPS = 5  # with fewer, an interval over groups is too wide to say anything
@@ -108,7 +108,16 @@ class Prepared:
 
     def spent_labels(self) -> SpentLabels | None:
         """The training rows whose labels are used, if there are any."""
-        return SpentLabels.load(self.folder / "spent.npz") if self.target else None
+        path = self.folder / "spent.npz"
+        return SpentLabels.load(path) if path.exists() else None
+
+    def as_normal(self) -> SpentLabels:
+        """All the training rows. Finding anomalies takes each to be normal, which is a label of a kind."""
+        coding = self.preprocessor.coding
+        own = Dataset.open(self.folder / "train", coding.layout)
+        return SpentLabels(
+            self.train_hashes(), feature_hashes(own) if coding.kind == "table" or coding.series else None
+        )
 
     def sample(self, part: str = "train") -> Sample:
         """Some of the "train" or "test" rows as they were written."""

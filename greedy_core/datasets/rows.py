@@ -105,7 +105,7 @@ class Rows:
         self.spec = spec.model_copy(update={"target": chunks.target})
         self.hashes = np.concatenate(hashes)
         self.labels = _joined(labels, hashes, source.name)
-        if self.labels is not None and target is None:
+        if self.labels is not None and target is None and not spec.raises_alarms:
             check_labels(label_cells(self.labels, spec.reading), notes)
 
     def check_names(self) -> None:
@@ -178,7 +178,8 @@ class Rows:
             clips = self.source.clips
             shape = clips.shape if clips else spec.shape
             is_series = len(spec.shape or ()) == 2 and not clips
-            coding = ArrayCoding.fit(self.chunks(mask), notes, self._missing_in_array(), shape, is_series)
+            are_photos = self.source.photos is not None
+            coding = ArrayCoding.fit(self.chunks(mask), notes, self._missing_in_array(), shape, is_series, are_photos)
             target = spec.target  # tells the labels from the other columns of their file
             return Preprocessor(coding=coding, reading=reading, target=target, photos=self.source.photos, clips=clips)
         if spec.shape and spec.sequence:

@@ -54,6 +54,10 @@ class DataSpec(Reading):
         return self
 
     @property
+    def raises_alarms(self) -> bool:
+        return self.task is not None and task_named(self.task).raises_alarms
+
+    @property
     def reading(self) -> Reading:
         settings: dict[str, Any] = {name: getattr(self, name) for name in Reading.model_fields}
         return Reading(**settings)

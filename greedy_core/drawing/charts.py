@@ -92,6 +92,16 @@ def against_truth(truth: np.ndarray, predicted: np.ndarray) -> bytes:
     return png(axes)
 
 
+def histograms(groups: Sequence[np.ndarray], x: str, line: float) -> bytes:
+    """Draw each group's values, with a line at one. Counts are on a log scale, so that a single row shows."""
+    axes = new_axes(x, "rows", (8, 2.8))
+    edges = np.histogram_bin_edges(np.concatenate(groups), 60).tolist()
+    for values, colour in zip(groups, COLOURS, strict=False):
+        axes.hist(values, edges, color=colour, alpha=0.75, log=True)
+    axes.axvline(line, color=COLOURS[3], linewidth=1.5)
+    return png(axes)
+
+
 def heatmap(values: np.ndarray, x: str, y: str, names: Sequence[str] = ()) -> bytes:
     """Draw signed weights, with a name for each row. With no names, the values are shares from 0 to 1."""
     from matplotlib.ticker import MaxNLocator

@@ -19,12 +19,14 @@ class Drift:
         self.reading = preprocessor.reading
         self.rows = 0
         self._counts: dict[str, np.ndarray] = {}
-        self._shift = np.zeros(preprocessor.layout.width)
+        self._shift = np.zeros(len(self.coding.mean) if self.coding.kind == "array" else 0)
 
     def add(self, raw: Raw) -> None:
         self.rows += np.shape(raw)[0]
         if self.coding.kind == "array":
-            self._shift += np.nansum(self.coding.numbers(raw, self.reading) - np.array(self.coding.mean), axis=0)
+            shifts = self.coding.numbers(raw, self.reading) - self.coding.means
+            by_pixel = np.nansum(shifts, axis=0).reshape(-1, len(self.coding.mean))  # large photos go by colour
+            self._shift += by_pixel.mean(axis=0)
             return
         for column, cells in self.coding.cells(raw, self.reading):
             counts = np.bincount(column.bins(cells), minlength=len(column.shares))
@@ -38,7 +40,7 @@ class Drift:
             spread = np.array(self.coding.spread)
             shifts = np.abs(self._shift / self.rows) / np.maximum(spread, np.median(spread) / 10 or 1)
             mark = MEAN_SHIFT + 5 / self.rows**0.5
-            moved = {name: shift for name, shift in zip(self.coding.feature_names, shifts, strict=True) if shift > mark}
+            moved = {f"x{position}": shifts[position] for position in np.flatnonzero(shifts > mark)}
         else:
             indices = {c.name: _stability_index(np.array(c.shares), self._counts[c.name]) for c in self.coding.columns}
             moved = {

@@ -13,6 +13,7 @@ from ..model import Model
 from ..randomness import derive_seed
 from ..task.base import Task
 from ..task.labels import Labels
+from .alarms import run_metrics
 
 MOST_CELLS = 8_000_000  # of the outputs that are kept. Beyond, all figures but the first come from a random sample
 
@@ -43,6 +44,8 @@ def evaluate(model: Model, batches: Iterable[tuple[Tensor, Labels | None]]) -> d
 
 def test_metrics(model: Model, prepared: Prepared) -> dict[str, float]:
     """Evaluate on the test rows, and prefix each name with `test_`. With no test rows there are no metrics."""
+    if model.detector and model.raises_alarms:
+        return run_metrics(model.detector, prepared)
     if prepared.test is None:
         return {}
     if isinstance(prepared.test, Windows):  # every labelled reading counts once

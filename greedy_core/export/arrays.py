@@ -26,7 +26,7 @@ def array_features(graph: Graph, coding: ArrayCoding, check_units: bool) -> Tens
         values = _in_training_range(values, coding.expected_range)
     if check_units:
         values = unless(in_other_units(values, coding.sizes), values, f"In a column, {OTHER_UNITS}")
-    mean = torch.tensor(coding.mean, dtype=torch.float64)
+    mean = torch.tensor(coding.means, dtype=torch.float64)
     divisor = torch.as_tensor(coding.divisor(), dtype=torch.float64)
     if coding.scaling != "standard":
         return (torch.where(gaps, mean.float(), values) / divisor.float()).clamp(0, 1)

@@ -41,6 +41,8 @@ def answers_of_graph(session: onnxruntime.InferenceSession, rows: Raw) -> Answer
 def answers_of_model(model: Model, rows: Raw, threshold: float | None, coverage: float | None) -> Answers:
     """Those that are numbers. The model refuses a threshold or a coverage that it can't use."""
     answers = {"features": model.embed(rows, notes=Notes()).filter(regex=r"^f\d+$").to_numpy()}
+    if model.raises_alarms:
+        answers["anomaly"] = model.score(rows, notes=Notes())["anomaly"].to_numpy()
     if model.predicts or threshold is not None or coverage is not None:
         table = model.predict(rows, threshold=threshold, coverage=coverage, notes=Notes())
         assert model.target is not None

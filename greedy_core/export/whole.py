@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
+from ..anomaly.alarms import Alarms
 from ..errors import InputError
 from ..features.made_up import made_up_rows
 from ..model import Model
@@ -28,14 +29,21 @@ class Exported:
 
 
 def export(
-    model: Model, source: str = "", *, threshold: float | None = None, coverage: float | None = None
+    model: Model,
+    source: str = "",
+    *,
+    threshold: float | None = None,
+    coverage: float | None = None,
+    false_alarms: float | None = None,
 ) -> Exported:
     """Build the model's graph, and check that it answers as the model does. `source` is recorded in the file."""
     _refuse_embeddings(model)
+    if false_alarms is not None and not model.raises_alarms:
+        raise InputError("Only the graph of a model with the task anomaly raises alarms. Leave out false_alarms.")
     rows = made_up_rows(model.preprocessor, check.ROWS)
     expected = check.answers_of_model(model, rows, threshold, coverage)
 
-    graph = _graph_of(model, threshold, coverage)
+    graph = _graph_of(model, threshold, coverage, false_alarms)
     classes = model.target.classes if model.target and model.predicts else ()
     content = graph.finished({"model": source, "classes": json.dumps(classes)}).SerializeToString()
     session = check.open_session(content)
@@ -57,7 +65,7 @@ def _refuse_embeddings(model: Model) -> None:
     )
 
 
-def _graph_of(model: Model, threshold: float | None, coverage: float | None) -> Graph:
+def _graph_of(model: Model, threshold: float | None, coverage: float | None, false_alarms: float | None) -> Graph:
     graph = Graph()
     preprocessor = model.preprocessor
     check_units = model.predicts and preprocessor.checks_units and not preprocessor.coding.series
@@ -80,6 +88,8 @@ def _graph_of(model: Model, threshold: float | None, coverage: float | None) -> 
             _add_classes(graph, outputs, model.target, threshold, allowed_miss)
         else:
             _add_values(graph, outputs, model.target, allowed_miss)
+    if model.detector and model.raises_alarms:
+        _add_alarms(graph, model.detector.score(features)[of_each_row], model.detector.alarms, false_alarms)
     _add(graph, "features", model.network.encode(features)[of_each_row])
     return graph
 
@@ -105,6 +115,13 @@ def _add_values(graph: Graph, outputs: Tensor, target: Task, allowed_miss: float
         _add(graph, "upper", values + allowed_miss)
 
 
+def _add_alarms(graph: Graph, scores: Tensor, alarms: Alarms, rate: float | None) -> None:
+    as_high = (scores[:, None] <= alarms.normal).float().sum(dim=1)
+    _add(graph, "anomaly", scores)
+    _add(graph, "p_value", (as_high + 1) / (len(alarms.normal) + 1))
+    _add(graph, "alarm", scores > alarms.threshold(rate))
+
+
 def _add(graph: Graph, name: str, values: Tensor) -> None:
     graph.output(name, values, values.dtype, values.shape[1:])
 
@@ -118,6 +135,8 @@ def _what_to_feed(model: Model) -> list[str]:
     preprocessor = model.preprocessor
     coding = preprocessor.coding
     notes = []
+    if model.raises_alarms and coding.kind == "table" and not preprocessor.sequence:
+        notes.append("A graph scores a new category, or a gap where training had none, as an ordinary value.")
     if coding.series:
         notes.append("A graph refuses a series that has a gap or ends early, and doesn't check its units.")
     if preprocessor.clips and preprocessor.sequence:

@@ -28,6 +28,8 @@ from .summary import Summary
 from .unfamiliar import LEAST_TRIALS, Unfamiliar, choices
 from .units import Sizes, in_other_units
 
+LARGE_PHOTO = 50_000  # values
+
 Scaling = Literal["unit", "bytes", "largest", "standard"]
 
 
@@ -44,7 +46,7 @@ class ArrayCoding(Config):
     scaling: Scaling
     shape: tuple[int, ...]  # of a row
     span: tuple[float, float]
-    mean: tuple[float, ...]
+    mean: tuple[float, ...]  # of each column; for large photos, of each colour
     spread: tuple[float, ...]
     largest: tuple[float, ...] = ()  # of each column of sparse counts, which standardising would make dense and wild
     ranked: tuple[Ranked, ...] = Field((), exclude_if=lambda columns: not columns)
@@ -61,6 +63,7 @@ class ArrayCoding(Config):
         missing: Sequence[float] = (),
         declared: tuple[int, ...] | None = None,
         is_series: bool = False,
+        are_photos: bool = False,
     ) -> Self:
         """`declared` is what the user says that a row is."""
         summary = None
@@ -71,10 +74,12 @@ class ArrayCoding(Config):
             shape = raw.shape[1:]
             sparse = is_sparse(raw)
             all_bytes = all_bytes and raw.dtype == np.uint8
-            check_width(math.prod(shape), "The data")
             if declared:
                 _check_declared(declared, shape)
-            summary = summary or Summary(math.prod(shape))
+            if are_photos and math.prod(shape) > LARGE_PHOTO:
+                raw = raw.reshape(-1, math.prod(shape[2:]))
+            check_width(math.prod(raw.shape[1:]), "The data")
+            summary = summary or Summary(math.prod(raw.shape[1:]))
             summary.add(_gaps_as_nan(flatten(raw), missing))
         if summary is None or not summary.count.any():
             raise InputError("The data holds no numbers: every value is missing.")
@@ -108,9 +113,18 @@ class ArrayCoding(Config):
             series=SeriesForm(shape=declared, shortest=declared[0]) if declared and is_series else None,
         )
 
+    @property
+    def width(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def means(self) -> np.ndarray:
+        """Of each column."""
+        return np.tile(self.mean, self.width // len(self.mean))
+
     @cached_property
     def layout(self) -> Layout:
-        width = len(self.mean)
+        width = self.width
         gaussian = width if self.scaling == "standard" else 0
         image = self._image()
         other_shape = self.shape if self.declared and len(self.shape) > 1 and not image else None
@@ -131,7 +145,7 @@ class ArrayCoding(Config):
 
     @property
     def feature_names(self) -> list[str]:
-        return [f"x{position}" for position in range(len(self.mean))]
+        return [f"x{position}" for position in range(self.width)]
 
     def numbers(self, raw: Raw, reading: Reading, notes: Notes | None = None) -> np.ndarray:
         """The rows as a dense [rows, width] array in the units of the training data, with NaN for a gap."""
@@ -158,9 +172,9 @@ class ArrayCoding(Config):
         values = self.series.filled(values, notes) if self.series else values
         gaps = np.isnan(values)
         _tally_cells(notes, "Missing values were filled with their columns' means", gaps)
-        filled = np.where(gaps, self.mean, values) if gaps.any() else values
+        filled = np.where(gaps, self.means, values) if gaps.any() else values
         if self.scaling == "standard":
-            features = (filled - np.array(self.mean)) / self.divisor()
+            features = (filled - self.means) / self.divisor()
             for column in self.ranked:
                 scores = np.interp(values[:, column.position], column.knots, column.scores)
                 features[:, column.position] = np.nan_to_num(scores)
@@ -178,7 +192,7 @@ class ArrayCoding(Config):
     def inverse(self, features: np.ndarray) -> np.ndarray:
         values = features * self.divisor()
         if self.scaling == "standard":
-            values = values + np.array(self.mean)
+            values = values + self.means
         for column in self.ranked:
             seen = slice(1, -1) if len(column.knots) > 2 else slice(None)  # the outer knots lie far beyond the data
             values[:, column.position] = np.interp(
@@ -194,7 +208,7 @@ class ArrayCoding(Config):
         # The first models didn't record whether training had gaps, so a few of them count for nothing.
         strange = (gaps.mean(axis=1) >= 0.5) & (not self.gaps)
         extremes = np.array([-EXTREME, EXTREME] if self.scaling == "standard" else [0, 1])
-        stand_ins = extremes[choices(LEAST_TRIALS, 2, np.arange(len(self.mean)))]
+        stand_ins = extremes[choices(LEAST_TRIALS, 2, np.arange(self.width))]
         return Unfamiliar(gaps, stand_ins, LEAST_TRIALS * strange)
 
     @cached_property
@@ -202,7 +216,7 @@ class ArrayCoding(Config):
         """About the least and the greatest absolute value of each column in training."""
         largest = max(map(abs, self.span))
         if self.expected_range:
-            return [(0, max(largest, self.expected_range.high))] * len(self.mean)
+            return [(0, max(largest, self.expected_range.high))] * self.width
         middle = np.abs(self.mean)
         spread = np.array(self.spread)
         least = (middle - EXTREME * spread).clip(min=0)
@@ -236,9 +250,9 @@ class ArrayCoding(Config):
         return np.stack([Cells(series, reading).numbers() for _, series in flags_as_numbers.items()], axis=1)
 
     def _check_shape(self, shape: tuple[int, ...]) -> None:
-        if math.prod(shape) != len(self.mean):
+        if math.prod(shape) != self.width:
             raise InputError(
-                f"Each row has {math.prod(shape):,} values, but the model was trained on {len(self.mean):,}, "
+                f"Each row has {math.prod(shape):,} values, but the model was trained on {self.width:,}, "
                 f"shaped {self.shape}. Give it rows of that size."
             )
         if not _same_order(shape, self.shape):

@@ -198,6 +198,17 @@ class Preprocessor(Config):
             return _as_whole_numbers(ids, origin(raw))
         return ids
 
+    def names_of(self, raw: Raw) -> pd.Series | pd.DataFrame | None:
+        """The `ids`, and for a table of readings each one's group, recording and time, as far as it has them."""
+        ids = self.ids(raw)
+        if self.sequence is None or self.clips or self.coding.kind != "table":
+            return ids
+        frame = self.coding.frame(raw)
+        placing = dict.fromkeys(filter(None, [self.sequence.group, *self.sequence.columns]))
+        found = find_all(frame.columns, [name for name in placing if name != self.id])
+        columns = [frame[column].reset_index(drop=True).rename(name) for name, column in found.items()]
+        return pd.concat([ids, *columns], axis=1) if columns else ids
+
     def unknown_columns(self, raw: Raw) -> list[str]:
         """The columns of these rows that the training rows didn't have."""
         return self._unknown_among(self.coding.frame(raw).columns.tolist()) if self.coding.kind == "table" else []

@@ -33,6 +33,11 @@ class Whitening:
         """The map that only centres."""
         return Whitening(sample.mean(dim=0), sample[:0], torch.empty(0), 1.0)
 
+    def with_main_axes(self, count: int) -> "Whitening":
+        """The map that treats all but the axes of most variance alike."""
+        main = self.gains.argsort(stable=True)[:count]
+        return Whitening(self.mean, self.axes[main], self.gains[main], self.other_gain)
+
     def __call__(self, rows: Tensor) -> Tensor:
         return self.stretch(rows - self.mean)
 

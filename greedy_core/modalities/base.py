@@ -15,6 +15,7 @@ from ..drawing.parts import Part, Picture, Table, cell, shorten
 from ..features.layout import Layout
 from ..features.preprocess import Preprocessor
 from ..randomness import Random
+from . import faults
 from .recipe import Proposal, Recipe, Survey
 
 MOST_COLUMNS = 24
@@ -40,6 +41,7 @@ class Modality(ABC):
     shows_examples = False  # whether a report begins with some rows of each class
     step = "reading"  # of a recording
     rows_shown = 10  # how many a report has room for in one place
+    has_places = False  # whether a map can show where a row is unusual
     about_images = ""  # what `as_images` shows, if it shows anything
 
     @abstractmethod
@@ -53,6 +55,23 @@ class Modality(ABC):
     @abstractmethod
     def recipe(self, survey: Survey) -> Recipe:
         """The layers and the fine-tuner that `init` writes."""
+
+    def recipe_for_alarms(self, survey: Survey) -> Recipe:
+        """The layers that `init` writes for the task `anomaly`."""
+        return self.recipe(survey)
+
+    def measures(self, rows: Tensor, layout: Layout) -> Tensor | None:
+        """What a detector compares of the rows themselves, beside their codes."""
+        return rows
+
+    def tolerances(self, measures: Tensor, layout: Layout, in_time: bool) -> Tensor:
+        """How far each measure may usually stray, from those of normal rows. These may be a recording's, in order."""
+        spread = measures.std(dim=0)
+        return spread + 0.1 * spread.mean() + 1e-4
+
+    def planted_faults(self, rows: Tensor, layout: Layout, random: Random) -> dict[str, Tensor]:
+        """The rows, spoilt in each of some ways that should raise the alarm."""
+        return faults.in_columns(rows, layout, random)
 
     def own_baseline(self, layout: Layout) -> Baseline | None:
         """The strongest thing that a user would write in ten lines, if that is none of the usual baselines."""

@@ -2,16 +2,20 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import adaptive_avg_pool2d
 
 from ..disturbances.named import Disturbances
 from ..drawing.images import image_grid
 from ..drawing.parts import Picture
 from ..features.layout import Layout
 from ..features.preprocess import Preprocessor
+from ..randomness import Random
+from . import faults
 from .arrays import Arrays
 from .recipe import RESTORES_MASKED, Proposal, Recipe, Survey, dense_units, harmless, network_tuner
 
@@ -19,6 +23,11 @@ SMALLEST_SIDE = 16  # pixels; a smaller picture has no room for a hierarchy
 LARGEST_SHOWN = 96  # pixels a side; larger pictures are thinned out, to keep a page small
 TILE_PIXELS = 60
 PATTERNS_ACROSS = 16
+USUAL_PLACES = 40  # a side, in the finest map of a picture
+MOST_PLACES = 96
+USUAL_POOL = 8  # pixels; a defect is lost in a larger one
+PLACES_FOR_A_LAYER = (6, 48)
+FAINT = 0.002  # half a level of a byte
 
 
 class Photos(Arrays):
@@ -27,6 +36,7 @@ class Photos(Arrays):
     hub_encoder = Proposal("facebook/dinov2-small")
     noun = "photos"
     rows_shown = 100
+    has_places = True
     about_images = "They are shown at the size at which the model sees them."
 
     def fits(self, layout: Layout) -> bool:
@@ -58,6 +68,40 @@ class Photos(Arrays):
             )
             return Recipe(layers, network_tuner(survey))
         return super().recipe(survey)
+
+    def recipe_for_alarms(self, survey: Survey) -> Recipe:
+        """Small patches at full size, and then layers that each see twice as far."""
+        recipe = self.recipe(survey)
+        height, width, _ = _image(survey.layout)
+        if not recipe.suits_hub:
+            return recipe
+        side = max(height, width)
+        pool = max(min(round(side / USUAL_PLACES), USUAL_POOL), math.ceil(side / MOST_PLACES), 2)
+        pool = min(pool, min(height, width) // 4)
+        patch = max(5, min(pool, USUAL_POOL) + 1)
+        first = {"kind": "kmeans", "units": 64, "patch": patch, "pool": pool}
+        above = {"kind": "kmeans", "units": 64, "patch": 2, "pool": 2, "normalise": False}
+        places = (min(height, width) - patch) // pool
+        layers = [first, *(above for fewest in PLACES_FOR_A_LAYER if places >= fewest)]
+        return replace(recipe, layers=Proposal(layers, "convolutional: each depth gives a map of what is unusual"))
+
+    def measures(self, rows: Tensor, layout: Layout) -> Tensor:
+        """Each colour's level and contrast, and the sharpness at three scales."""
+        height, width, _ = image = _image(layout)
+        pictures = rows.reshape(len(rows), *image).permute(0, 3, 1, 2)
+        level = pictures.mean(dim=(2, 3))
+        sizes = [(pictures - level[:, :, None, None]).abs().mean(dim=(2, 3))]
+        for step in (1, 2, 8):
+            if min(height, width) >= 3 * step:
+                grey = pictures.mean(dim=1, keepdim=True)
+                grey = grey if step == 1 else adaptive_avg_pool2d(grey, (height // step, width // step))
+                for lines in (grey, grey.permute(0, 1, 3, 2)):
+                    sizes.append((lines[..., 2:] + lines[..., :-2] - 2 * lines[..., 1:-1]).abs().mean(dim=(2, 3)))
+        return torch.cat([level, *((size + FAINT).log() for size in sizes)], dim=1)
+
+    def planted_faults(self, rows: Tensor, layout: Layout, random: Random) -> dict[str, Tensor]:
+        spoilt = faults.in_pictures(rows.unflatten(1, _image(layout)), random)
+        return {fault: pictures.flatten(1) for fault, pictures in spoilt.items()}
 
     def as_images(self, rows: Tensor, preprocessor: Preprocessor) -> np.ndarray:
         values = np.asarray(preprocessor.inverse(rows.numpy())) if preprocessor.layout.gaussian else rows.numpy()

@@ -29,6 +29,8 @@ class Survey:
     target: Task | None = None
     group: str | None = None  # a column that data.group should name
     stretches: int | None = None  # of a sequence, the runs of readings with one label
+    clock: str | None = None  # a column that data.sequence.time should name
+    window: int | None = None  # of a sequence, if the user has set it
     whole: int | None = None  # the window that holds any recording, if each has one label
     labelled_rows: Callable[[], tuple[Tensor, Labels]] | None = None  # reads the features of a few hundred
     harmful_among: Callable[[Disturbances], Sequence[str]] = lambda disturbances: ()  # those that change the labels

@@ -13,10 +13,13 @@ from ..drawing.parts import Picture
 from ..errors import InputError
 from ..features.layout import Layout
 from ..features.preprocess import Preprocessor
+from ..features.sequence import SequenceSpec
 from ..features.series import FEWEST_STEPS, MOST_STEPS
 from ..features.whitening import main_directions
+from ..features.windows import OVERLAP
 from ..probe.kernel_ridge import best_ridge
 from ..randomness import Random
+from . import faults
 from .arrays import Arrays
 from .base import Baseline
 from .random_kernels import random_kernel_features
@@ -27,6 +30,13 @@ CLEARLY_LESS = 0.7  # as a share of the other squared error
 BANDS = 32
 QUANTILES = (0, 0.25, 0.5, 0.75, 1)
 SHOWN_PATTERNS = 32
+WINDOWS = 16  # that a recording should hold end to end, to set alarms on
+SHORTEST_WINDOW = 8
+WINDOWS_FOR_A_LAYER = 100
+PATTERNS = "which patterns occur at each time scale, how often, and where"
+SIZES_COUNT_LESS = 3
+ENOUGH_LOOKS = 50
+FAINT = 0.001  # standard deviations of a channel
 
 
 class Series(Arrays):
@@ -61,8 +71,39 @@ class Series(Arrays):
             data["disturbances"] = Proposal({}, "none, as the labels follow the exact values")
             reason = "the labels are nearly linear in the series, as for spectra, so its main directions count most"
             return Recipe(Proposal([{"kind": "multiscale", "linear": 4}], reason), HEAD, data)
-        layers = Proposal([{"kind": "multiscale"}], "which patterns occur at each time scale, how often, and where")
-        return Recipe(layers, HEAD, data)
+        return Recipe(Proposal([{"kind": "multiscale"}], PATTERNS), HEAD, data)
+
+    def recipe_for_alarms(self, survey: Survey) -> Recipe:
+        recipe = self.recipe(survey)
+        if survey.shape or survey.whole or survey.layout.spectrum:
+            return recipe
+        window = survey.window or min(max(survey.rows // WINDOWS, SHORTEST_WINDOW), SequenceSpec().window)
+        data = {"sequence": Proposal({"window": window}, "an alarm goes by this many readings")}
+        if window < FEWEST_STEPS or survey.rows < WINDOWS_FOR_A_LAYER * window:
+            reason = "too few readings to learn patterns from, so each channel's level and spread are watched"
+            return Recipe(Proposal([], reason), HEAD, data)
+        return Recipe(Proposal([{"kind": "multiscale"}], PATTERNS), HEAD, data)
+
+    def measures(self, rows: Tensor, layout: Layout) -> Tensor:
+        """Each channel's level, and then its spread, its furthest reading and its roughness."""
+        windows = rows.reshape(len(rows), *steps_and_channels(layout))
+        level = windows.mean(dim=1)
+        offsets = (windows - level[:, None]).abs()
+        changes = windows[:, 1:] - windows[:, :-1] if windows.shape[1] > 1 else offsets
+        sizes = [offsets.mean(dim=1), offsets.amax(dim=1), changes.abs().mean(dim=1)]
+        return torch.cat([level, *((size + FAINT).log() for size in sizes)], dim=1)
+
+    def tolerances(self, measures: Tensor, layout: Layout, in_time: bool) -> Tensor:
+        """The three sizes say much the same, so each counts for less than the level."""
+        of_level, *of_sizes = super().tolerances(measures, layout, in_time).chunk(4)
+        if in_time:
+            levels, *_, roughness = measures.chunk(4, dim=1)
+            of_level = of_level * _room_to_drift(levels, roughness.exp().mean(dim=0))
+        return torch.cat([of_level, SIZES_COUNT_LESS * torch.cat(of_sizes)])
+
+    def planted_faults(self, rows: Tensor, layout: Layout, random: Random) -> dict[str, Tensor]:
+        spoilt = faults.in_series(rows.unflatten(1, steps_and_channels(layout)), random)
+        return {fault: series.flatten(1) for fault, series in spoilt.items()}
 
     def _is_nearly_linear(self, survey: Survey) -> bool:
         """Whether a ridge regression on the main directions clearly beats one on the baseline's patterns."""
@@ -123,6 +164,18 @@ class Series(Arrays):
 def steps_and_channels(layout: Layout) -> tuple[int, int]:
     assert layout.grid is not None
     return layout.grid[1:]
+
+
+def _room_to_drift(levels: Tensor, noise: Tensor) -> Tensor:
+    """A factor for each channel that wanders so slowly, like a temperature, that training has not seen its range.
+
+    Its [windows, channels] levels then vary far more than its noise explains, and have seldom crossed their mean.
+    """
+    is_above = levels > levels.mean(dim=0)
+    crossings = (is_above[1:] != is_above[:-1]).sum(dim=0)
+    independent_looks = len(levels) * noise.square() / (OVERLAP * levels.var(dim=0) + 1e-12)
+    looks = torch.maximum(independent_looks, crossings.square() / ENOUGH_LOOKS).clamp(min=1)
+    return (1 + (ENOUGH_LOOKS / looks).square()).sqrt()
 
 
 def _tiles(patterns: Tensor, caption: str, preprocessor: Preprocessor) -> Picture:

@@ -19,3 +19,7 @@ class Tables(Modality):
         layer = {"kind": "autoencoder", "units": dense_units(survey)}
         reason = "the first learns to restore values that were swapped with other rows', and the second masked ones"
         return Recipe(Proposal([layer | {"noise": "swap"}, layer], reason), network_tuner(survey))
+
+    def recipe_for_alarms(self, survey: Survey) -> Recipe:
+        layers = [{"kind": "autoencoder", "units": dense_units(survey), "noise": "swap"}]
+        return Recipe(Proposal(layers, "learns which values go together"), network_tuner(survey))

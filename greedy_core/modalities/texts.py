@@ -8,6 +8,8 @@ from ..drawing.parts import Table, shorten
 from ..features.layout import Layout
 from ..features.preprocess import Preprocessor
 from ..features.text import texts_of
+from ..randomness import Random
+from . import faults
 from .recipe import HEAD, Proposal, Recipe, Survey
 from .tables import Tables
 
@@ -25,6 +27,15 @@ class Texts(Tables):
     def recipe(self, survey: Survey) -> Recipe:
         layers = Proposal([{"kind": "ngrams", "units": 512}], "the main directions of weighted character n-grams")
         return Recipe(layers, HEAD, suits_hub=True)
+
+    def recipe_for_alarms(self, survey: Survey) -> Recipe:
+        return self.recipe(survey)
+
+    def measures(self, rows: Tensor, layout: Layout) -> None:
+        """The first layer passes on the other columns."""
+
+    def planted_faults(self, rows: Tensor, layout: Layout, random: Random) -> dict[str, Tensor]:
+        return faults.in_texts(rows, layout, random)
 
     def show_rows(
         self, groups: Sequence[Tensor], headings: Sequence[str], caption: str, preprocessor: Preprocessor

@@ -40,9 +40,10 @@ class Family:
 
 
 class FileRows(np.ndarray):
-    """Pixels, or a clip's frames, with the name of each row's file."""
+    """Pixels, or a clip's frames, with the name and the path of each row's file."""
 
     names: list[str] | None = None
+    paths: Sequence[Path] | None = None
 
 
 def _read_tables(source: "Source") -> Iterator[pd.DataFrame]:
@@ -77,7 +78,7 @@ def _read_arrays(source: "Source") -> Iterator[Raw]:
 def _read_images(source: "Source") -> Iterator[Raw]:
     if source.image is None:
         source.photos = survey_photos(source.paths)
-        source.image = image_shape(source.paths, source.reading.image_size, source.photos)
+        source.image = image_shape(source.paths, source.reading, source.photos)
     read = partial(read_image, shape=source.image, photos=source.photos or Photos(), notes=source.notes)
     return _a_row_per_file(source.paths, source.image, read)
 
@@ -107,6 +108,7 @@ def _a_row_per_file(paths: Sequence[Path], shape: tuple[int, ...], read: Callabl
         chunk = slice(first, first + size)
         rows = np.stack(list(map(read, paths[chunk], names[chunk]))).view(FileRows)
         rows.names = names[chunk]
+        rows.paths = paths[chunk]
         yield rows
 
 

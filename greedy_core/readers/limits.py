@@ -5,13 +5,13 @@ from ..errors import InputError
 ROWS = 1_000_000_000  # of a Parquet file, which can claim any number in a few bytes
 SPARSE_ROWS = 1_000_000  # of a sparse matrix in which 99 rows in 100 are empty
 COLUMNS = 10_000  # of a table
-FEATURES = 200_000  # of an array, an image, or a table once encoded
+FEATURES = 200_000  # of an array, or a table once encoded
 CLASSES = 1_000
 CELL_CHARACTERS = 100_000
 LINE_BYTES = 2_000_000
 IMAGE_PIXELS = 64_000_000  # of a file
 IMAGE_FILE_SIDE = 65_535  # as in JPEG; each row and column of an image costs memory of its own
-IMAGE_SIDE = 256  # after resizing
+IMAGE_SIDE = 1024  # after resizing
 WORKBOOK_BYTES = 200_000_000  # unpacked
 WORKBOOK_CELLS = 10_000_000  # of a sheet, up to its furthest cell
 UNPACKED_BYTES = 200_000_000  # beyond which a compressed file may unpack to no more than

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field, field_validator
 
-from ..config import Config
+from ..config import Config, is_unset
 from . import limits
 
 # YAML reads `target: 15` and `missing: [-999]` as numbers.
@@ -25,6 +25,7 @@ class Reading(Config):
     date_order: Literal["day_first", "month_first"] | None = Field(None, description="how to read 01/02/2024")
     encoding: str = Field("utf-8", description="of text files")
     image_size: tuple[Side, Side] | None = Field(None, description="height and width that images are resized to")
+    longest_side: Side | None = Field(None, description="that larger images are shrunk to", exclude_if=is_unset)
 
     @field_validator("encoding")
     @classmethod

@@ -18,7 +18,7 @@ from .rows import subsample
 SEARCHED_ROWS = 1000
 SHOWN_UNITS = 16
 SHOWN_PATCHES = 6  # for each unit, each from another row
-ROWS_AT_ONCE = 20
+RESPONSES_AT_ONCE = 4_000_000
 SEARCHED_SERIES = 200
 FILTERS_A_SCALE = 4
 DRAWN_STEPS = 200
@@ -51,7 +51,8 @@ def _by_scale(layer: Multiscale, features: Tensor, prepared: Prepared) -> Pictur
 
 def _peaks(below: Stack, layer: Convolution, features: Tensor) -> tuple[Tensor, Tensor]:
     """Each unit's strongest response in each row, and its position there. Both are [rows, units]."""
-    peaks = [layer.responses(below.encode(rows)).flatten(1, 2).max(dim=1) for rows in features.split(ROWS_AT_ONCE)]
+    at_once = max(1, RESPONSES_AT_ONCE // (math.prod(layer.patches.positions) * layer.settings.units))
+    peaks = [layer.responses(below.encode(rows)).flatten(1, 2).max(dim=1) for rows in features.split(at_once)]
     return torch.cat([peak.values for peak in peaks]), torch.cat([peak.indices for peak in peaks])
 
 

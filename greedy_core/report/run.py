@@ -15,6 +15,7 @@ from ..spec import Spec
 from ..task.base import Task
 from ..task.labels import Labels
 from ..training.session import Epoch
+from .alarms import alarm_figures, alarm_sections
 from .codes import examples_section, map_section, reconstruction_section
 from .generation import generation_sections
 from .page import Page
@@ -54,7 +55,9 @@ def run_report(
     else:
         kind = "training"
         features, values = subsample(prepared.train, prepared.labels, SHOWN_ROWS)
+    detector = model.detector if model.raises_alarms else None
     sections = [
+        *(alarm_sections(detector, prepared) if detector else []),
         prediction_section(model, prepared, folds),
         recording_section(model, prepared, folds),
         examples_section(
@@ -63,14 +66,14 @@ def run_report(
         _curves(histories),
         *unit_sections(model.stack, prepared),
         reconstruction_section(model, features, kind) if model.stack.reconstructs else None,
-        map_section(model, prepared.target, features, values, kind),
+        None if detector else map_section(model, prepared.target, features, values, kind),
         *generation_sections(model, features),
         _settings(spec, model),
     ]
     return Page(
         title=spec.name,
         subtitle=_subtitle(model, prepared),
-        figures=_figures(metrics, prepared.target),
+        figures=alarm_figures(metrics) if detector else _figures(metrics, prepared.target),
         notes=notes,
         sections=[section for section in sections if section],
     ).html()

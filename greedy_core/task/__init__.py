@@ -7,6 +7,7 @@ from pydantic import PlainSerializer, PlainValidator
 from ..errors import InputError
 from ..readers.reading import Reading
 from ..readers.tables.cells import Cells, label_cells
+from .anomaly import Anomaly
 from .base import Task
 from .classification import Classification
 from .regression import Regression
@@ -15,6 +16,7 @@ from .regression import Regression
 TASKS: list[type[Task]] = [
     Classification,
     Regression,
+    Anomaly,
 ]
 
 

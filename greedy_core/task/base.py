@@ -35,6 +35,7 @@ class Task(Config, ABC):
     metric_title: ClassVar[str]
     is_share: ClassVar[bool] = False  # whether that figure is shown as a percentage
     sharpness: ClassVar[float] = 1  # turns a least-squares fit to the targets into logits
+    raises_alarms: ClassVar[bool] = False  # rather than predicting: it needs no labels, and takes no fine-tuner
 
     version: Literal[1] = 1
     task: str = ""
@@ -61,6 +62,9 @@ class Task(Config, ABC):
         """The values of labels as they were written. With `strict`, mostly strange labels are refused."""
         numbers = label_cells(labels, self.reading).numbers()
         return Labels(torch.tensor((numbers - self.mean) / self.scale, dtype=torch.float32), self)
+
+    def check_labels(self, labels: Labels, names: Cells) -> None:
+        """Refuse training labels that make no sense for this task."""
 
     def index(self, label: object) -> int:
         """The index of the class with this name."""

@@ -27,10 +27,10 @@ def code_digest() -> str:
     return digest_of({path.as_posix(): file_digest(_CORE / path) for path in _sources()})[:16]
 
 
-def pack(saved: Path, target: Path, *, predicts: bool, needs: Sequence[str] = ()) -> None:
+def pack(saved: Path, target: Path, *, method: str, needs: Sequence[str] = ()) -> None:
     """Write the pyfunc for the folder `saved`, which is named "model". The code's archive is left beside that.
 
-    `needs` are the libraries that this model takes beyond the usual ones.
+    `method` answers a request that names none. `needs` are the libraries that this model takes beyond the usual ones.
     """
     import mlflow.pyfunc
     from mlflow.models import ModelSignature
@@ -42,10 +42,11 @@ def pack(saved: Path, target: Path, *, predicts: bool, needs: Sequence[str] = ()
             out.write(_CORE / path, archive.stem / path)
     # No input schema: MLflow's would refuse gaps in whole numbers and other things that the preprocessing accepts.
     params = [
-        ParamSpec("method", "string", "predict" if predicts else "embed"),
+        ParamSpec("method", "string", method),
         ParamSpec("threshold", "double", None),
         ParamSpec("coverage", "double", None),
         ParamSpec("explain", "long", None),
+        ParamSpec("false_alarms", "double", None),
     ]
     signature = ModelSignature(params=ParamSchema(params))
     with warnings.catch_warnings():

@@ -25,7 +25,7 @@ class GreedyModel(PythonModel):
 
     # Arrays and JSON come too, but DataFrame is a hint that MLflow doesn't turn into a schema that refuses them.
     def predict(self, context: PythonModelContext, model_input: pd.DataFrame, params: Any = None) -> pd.DataFrame:
-        """Raw rows in. `params={"method": ...}` chooses predict, embed or score; the others are predict's."""
+        """Raw rows in. `params={"method": ...}` chooses predict, embed or score; the others are its options."""
         try:
             return self.model.answer(_rows(model_input), **params)
         except self.input_error as error:

@@ -73,19 +73,14 @@ class Entrant:
         """Its probabilities, or values in the user's units, for these rows of anyone's evidence."""
         names = self.target.output_columns
         outputs = np.empty((len(rows), len(names)))
-        first = 0
-        for sample in evidence.samples:
-            inside = (rows >= first) & (rows < first + len(sample))
-            wanted = rows[inside] - first
-            first += len(sample)
-            if not len(wanted):
-                continue
+        for sample, wanted in evidence.by_sample(rows):
             raw = self._within_its_time(self.readable(sample.raw))
             if self.model.preprocessor.sequence:  # a reading needs its neighbours
                 answers = self.model.predict(raw, notes=Notes()).iloc[wanted]
             else:
                 answers = self.model.predict(take(raw, wanted), check_units=False, notes=Notes())
-            outputs[inside] = answers[names].to_numpy(float)
+            is_test = sample is not evidence.samples[0]
+            outputs[evidence.is_test[rows] == is_test] = answers[names].to_numpy(float)
         return outputs
 
     def features(self, evidence: Evidence) -> np.ndarray:

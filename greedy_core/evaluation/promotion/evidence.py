@@ -1,6 +1,7 @@
 """What a version trained on and was scored on. It is kept so that the next version can be held to it."""
 
 import io
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -75,6 +76,15 @@ class Evidence:
     def is_scored(self) -> np.ndarray:
         """Whether the row has a label, and a prediction that didn't learn from it."""
         return self.is_labelled & (self.is_in_a_fold | self.is_test)
+
+    def by_sample(self, rows: np.ndarray) -> Iterator[tuple[Sample, np.ndarray]]:
+        """Each sample that holds some of these rows, with their places in it."""
+        first = 0
+        for sample in self.samples:
+            wanted = rows[(rows >= first) & (rows < first + len(sample))] - first
+            first += len(sample)
+            if len(wanted):
+                yield sample, wanted
 
     def to_bytes(self) -> bytes:
         samples = [np.frombuffer(sample.to_bytes(), np.uint8) for sample in self.samples]

@@ -6,6 +6,7 @@ from ...errors import InputError
 from ...model import Model
 from ...readers.raw import listed, name_key
 from . import changes, rules
+from .alarms import by_alarms
 from .comparison import Comparison
 from .entrant import Entrant
 from .matching import Matching
@@ -14,12 +15,15 @@ from .rules import Ruling, held_back
 GIVES_AWAY = 0.9  # a new column that explains this share of the target is taken to leak it
 SUSPECT = 0.55  # and so is one that explains this share, if the challenger fails without it
 TELLS_SOMETHING = 0.1  # or this share, if rows with no label lack it
+FIRST_ALARMS = "its task is anomaly, and the champion has none"
 
 
 def rule(champion: Entrant, challenger: Entrant, with_folds: Callable[[], Entrant | None]) -> Ruling:
     """Decide between the two. `with_folds` gives the challenger cross-validated, if its spec allows that."""
     if obstacle := _obstacle_between(champion.model, challenger.model):
         return held_back(f"the two can't be compared: {obstacle}")
+    if champion.model.raises_alarms and not challenger.model.raises_alarms:
+        return held_back("the champion's task is anomaly, and its own is not")
     if champion.model.predicts and not challenger.model.predicts:
         return held_back("the champion predicts, and it doesn't")
     if challenger.model.predicts and not len(challenger.scored_rows):
@@ -31,6 +35,8 @@ def rule(champion: Entrant, challenger: Entrant, with_folds: Callable[[], Entran
         checks = _rewritings(comparison) if is_first else _changes_to_data(comparison)
         if cause := next(filter(None, checks), None):
             return held_back(cause, "Check the data")
+        if challenger.model.raises_alarms:
+            return by_alarms(comparison) if champion.model.raises_alarms else Ruling(True, FIRST_ALARMS)
         if not challenger.model.predicts:
             unjudged = "neither predicts, the new rows agree with the old, and newer is presumed better"
             return _strictest(comparison.by_reconstructions()) or Ruling(True, unjudged)

@@ -18,7 +18,7 @@ from ..base import MAX_UNITS
 from ..embedding import Embedding, EmbeddingSettings
 from .files import fetch
 from .memory import Memory
-from .network import Network, TextNetwork, load_network
+from .network import Network, PhotoNetwork, TextNetwork, load_network
 
 KEPT_NETWORKS = 2  # a champion's and a challenger's
 _networks: dict[str, Network] = {}  # by digest: a run opens its layer many times, and building one takes seconds
@@ -91,6 +91,13 @@ class Hub(Embedding):
         assert self.layout.image is not None
         photos = (visible.cpu() * 255).round().to(torch.uint8).reshape(-1, *self.layout.image)
         return self._codes(list(photos.numpy())).to(visible.device)
+
+    def patch_codes(self, visible: Tensor) -> list[Tensor]:
+        """The photos' codes place by place at several depths, each as [rows, down, across, units]."""
+        network = self.network
+        assert self.layout.image is not None and isinstance(network, PhotoNetwork)
+        by_photo = [network.patch_codes(photo, self.device) for photo in visible.unflatten(1, self.layout.image)]
+        return [torch.stack(grids) for grids in zip(*by_photo, strict=True)]
 
     def anomaly(self, visible: Tensor) -> Tensor:
         raise InputError(

@@ -1,6 +1,8 @@
 """A published model at work, with its own preprocessing and pooling. Only this file knows transformers."""
 
+import inspect
 import json
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -14,7 +16,7 @@ import numpy as np
 import torch
 from PIL import Image
 from torch import Tensor
-from torch.nn.functional import normalize
+from torch.nn.functional import interpolate, layer_norm, normalize
 
 from ...errors import InputError
 from ...training.device import CPU
@@ -22,6 +24,9 @@ from . import dinov3
 from .files import need_the_extra
 
 BATCH = 32
+USUAL_SIDE = 224  # pixels, of the photos that encoders are trained on
+USUAL_STRIDE = 32  # of a network that has no patches
+TILE_SIDE = 448  # attention costs the square of the patches
 USUAL_TOKENS = 512  # for a model that states no limit
 _SAFELY: dict[str, Any] = {"local_files_only": True, "trust_remote_code": False}
 _POOLINGS = {"pooling_mode_cls_token": "cls", "pooling_mode_max_tokens": "max", "pooling_mode_mean_tokens": "mean"}
@@ -218,6 +223,47 @@ class PhotoNetwork(Network):
             return output.pooler_output.flatten(1)
         last = output.last_hidden_state
         return last[:, 0] if last.ndim == 3 else last.mean(dim=(2, 3))
+
+    @torch.no_grad()
+    def patch_codes(self, photo: Tensor, device: torch.device) -> list[Tensor]:
+        """At three depths, the codes of a [height, width, channels] photo's patches, as [down, across, units].
+
+        The photo keeps its size, unless it is smaller than the model's own. A large one is read in tiles.
+        """
+        patch = getattr(self.model.config, "patch_size", USUAL_STRIDE)
+        zoom = max(1, USUAL_SIDE / max(photo.shape[:2]))
+        counts = [math.ceil(zoom * side / TILE_SIDE) for side in photo.shape[:2]]
+        tile = [
+            patch * max(1, round(zoom * side / count / patch)) for side, count in zip(photo.shape, counts, strict=False)
+        ]
+        size = [side * count for side, count in zip(tile, counts, strict=True)]
+        pixels = interpolate(photo.cpu().permute(2, 0, 1)[None], size, mode="bicubic", antialias=True)
+        mean, spread = (
+            torch.tensor(getattr(self.processor, name))[:, None, None] for name in ("image_mean", "image_std")
+        )
+        pixels = ((pixels - mean) / spread).to(device)
+        with self.turn:
+            self.model.to(device)
+            bands = pixels.split(tile[0], dim=2)
+            tiles = [[self._tile_codes(part, patch) for part in band.split(tile[1], dim=3)] for band in bands]
+        depths = range(len(tiles[0][0]))
+        return [
+            torch.cat([torch.cat([codes[depth] for codes in band], dim=1) for band in tiles]).cpu() for depth in depths
+        ]
+
+    def _tile_codes(self, pixels: Tensor, patch: int) -> list[Tensor]:
+        takes_any_size = "interpolate_pos_encoding" not in inspect.signature(self.model.forward).parameters
+        options = {} if takes_any_size else {"interpolate_pos_encoding": True}
+        states = self.model(pixel_values=pixels, output_hidden_states=True, **options).hidden_states
+        if states[0].ndim == 4:  # the last stage of a convolutional network knows classes rather than textures
+            grids = [state[0].permute(1, 2, 0) for state in states[-3:-1]]
+        else:
+            down, across = (side // patch for side in pixels.shape[2:])
+            chosen = [states[math.ceil((len(states) - 1) * third / 3)] for third in (1, 2, 3)]
+            if any(state.shape[1] < down * across for state in chosen):
+                raise InputError(f"{self.name} gives no code for each patch. Choose one that does, such as DINOv2.")
+            grids = [state[0, -down * across :].unflatten(0, (down, across)) for state in chosen]
+        return [layer_norm(grid, grid.shape[2:]) for grid in grids]
 
 
 def _batches_of_one_size(sizes: Sequence[Hashable]) -> list[list[int]]:

@@ -14,11 +14,13 @@ from .. import limits
 from ..notes import Notes
 from ..opening import damaged, readable
 from ..raw import Raw
+from ..reading import Reading
 from ..sent_files import file_bytes, one_per_row, with_index_of
 from .pixels import Photos, deep_values, has_colour, is_deep, to_bytes
 
-LONGEST_SIDE = 64  # unless data.image_size says otherwise; dense layers gain little from more
+LONGEST_SIDE = 64  # unless the spec says otherwise; dense layers gain little from more
 _SAMPLE = 100  # files, from which the size and the colour are taken
+_USUAL = 0.25  # the share of them that makes a size the usual one; failing that, it is the median
 _DARK_TOP_BYTE = 16  # below it, as when 12 bits are stored in 16, too few levels are left
 _TURNS = {
     "2": Image.Transpose.FLIP_LEFT_RIGHT,
@@ -45,8 +47,8 @@ def survey_photos(paths: Sequence[Path]) -> Photos:
     return Photos.fit(extremes)
 
 
-def image_shape(paths: Sequence[Path], size: tuple[int, int] | None, photos: Photos) -> tuple[int, ...]:
-    """The shape that every image is brought to: their commonest size when upright, in colour if any has colour."""
+def image_shape(paths: Sequence[Path], reading: Reading, photos: Photos) -> tuple[int, ...]:
+    """The shape that every image is brought to: their usual size when upright, in colour if any has colour."""
     sizes: Counter[tuple[int, int]] = Counter()
     colour = False
     for path in paths[:: max(1, len(paths) // _SAMPLE)]:
@@ -54,9 +56,12 @@ def image_shape(paths: Sequence[Path], size: tuple[int, int] | None, photos: Pho
             upright, whole_size = _upright(image, (16, 16))
             sizes[whole_size] += 1
             colour = colour or has_colour(to_bytes(upright, (16, 16, 3), photos, Notes(), path.name))
+    size = reading.image_size
     if size is None:
-        [((height, width), _)] = sizes.most_common(1)
-        shrink = min(1, LONGEST_SIDE / max(height, width))
+        [((height, width), count)] = sizes.most_common(1)
+        if count < _USUAL * sizes.total():
+            height, width = np.median(list(sizes.elements()), axis=0).tolist()
+        shrink = min(1, (reading.longest_side or LONGEST_SIDE) / max(height, width))
         size = (max(1, round(height * shrink)), max(1, round(width * shrink)))
     return (*size, 3) if colour else size
 
@@ -64,6 +69,13 @@ def image_shape(paths: Sequence[Path], size: tuple[int, int] | None, photos: Pho
 def read_image(path: Path, name: str, shape: tuple[int, ...], photos: Photos, notes: Notes) -> np.ndarray:
     with _opened(path) as image:
         return _pixels(image, shape, photos, notes, name)
+
+
+def read_whole_image(path: Path, photos: Photos) -> np.ndarray:
+    """The image upright, at its own size, as [height, width, 3]."""
+    with _opened(path) as image:
+        upright, _ = _upright(image, (max(image.size),) * 2)
+        return to_bytes(upright, (upright.height, upright.width, 3), photos, Notes(), path.name)
 
 
 def as_pixels(raw: Raw, shape: tuple[int, ...], photos: Photos | None, notes: Notes) -> Raw:

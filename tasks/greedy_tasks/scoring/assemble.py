@@ -5,6 +5,7 @@ import threading
 from prefect import task
 from prefect.cache_policies import NO_CACHE
 
+from greedy_core.anomaly.detector import Detector
 from greedy_core.evaluation.metrics import evaluate, labelled_batches, test_metrics
 from greedy_core.model import Model
 from greedy_core.report import layer_pictures, run_report
@@ -26,10 +27,15 @@ _drawing = threading.Lock()  # matplotlib is not safe in threads, and a sweep ha
 def assemble(store: Store, parts: Parts) -> Model:
     prepared = open_prepared(store, parts.data)
     stack = load_stack(store, parts.encoders)
+    preprocessor = prepared.preprocessor
+    detector = None
+    if parts.detector:
+        detector = Detector.from_bytes(store.get(parts.detector.weights), stack, preprocessor.layout)
     if parts.tuned is None:
-        return Model(prepared.preprocessor, stack)
+        raises_alarms = prepared.target and prepared.target.raises_alarms
+        return Model(preprocessor, stack, target=prepared.target if raises_alarms else None, detector=detector)
     tuned = load_tuned(store, tuner_of(parts.tuned), stack, parts.tuned.weights, prepared.target)
-    return Model(prepared.preprocessor, stack, tuned, prepared.target if tuned.predicts else None)
+    return Model(preprocessor, stack, tuned, prepared.target if tuned.predicts else None, detector=detector)
 
 
 def log_pictures(store: Store, rows: StoredRows, run: Run) -> None:

@@ -50,6 +50,7 @@ class Request(Stored, frozen=True):
 
 def request_for(store: Store, spec: Spec, repeats: int) -> Request:
     """Prepare the spec's data, refusing a spec that can't be compared."""
+    spec.require_predictions("compare")
     with_all_labels = spec.data.model_copy(update={"label_budget": None})
     data = prepare_data(store, spec.model_copy(update={"data": with_all_labels}))
     spec, _ = without_harm(store, spec, data)

@@ -12,10 +12,19 @@ from greedy_infra.keys import Folder, StoreKey
 from greedy_infra.services import Services
 from greedy_infra.store import Blob, Store, Tree
 
-from .records import DataRecord, DatasetRecord, FoldsRecord, Json, LayerRecord, ReportRecord, TunedRecord
+from .records import (
+    DataRecord,
+    DatasetRecord,
+    DetectorRecord,
+    FoldsRecord,
+    Json,
+    LayerRecord,
+    ReportRecord,
+    TunedRecord,
+)
 
 DAY = 86_400
-_KINDS = (DataRecord, DatasetRecord, LayerRecord, TunedRecord, FoldsRecord, ReportRecord)
+_KINDS = (DataRecord, DatasetRecord, LayerRecord, TunedRecord, FoldsRecord, DetectorRecord, ReportRecord)
 _RECORDS = {kind.kind: kind for kind in _KINDS}
 _CONTENTS = (Folder.BLOBS, Folder.DATASETS, Folder.CHECKPOINTS)
 _SCRATCH = (Folder.STAGING, Folder.RUNNING)

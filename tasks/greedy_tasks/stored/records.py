@@ -39,6 +39,10 @@ class FoldsRecord(Trained, frozen=True):
     kind: ClassVar[str] = "folds"
 
 
+class DetectorRecord(Trained, frozen=True):
+    kind: ClassVar[str] = "detectors"
+
+
 class DatasetRecord(Manifest, frozen=True):
     """The training rows as some layer outputs them. It may be evicted at any time."""
 
@@ -137,6 +141,7 @@ class Parts(Stored, frozen=True):
     layers: tuple[LayerRecord, ...]
     tuned: TunedRecord | None = None
     folds: FoldsRecord | None = None
+    detector: DetectorRecord | None = None
 
     @property
     def encoders(self) -> tuple[str, ...]:
@@ -144,7 +149,7 @@ class Parts(Stored, frozen=True):
 
     @property
     def trained(self) -> tuple[Trained, ...]:
-        return (*self.layers, self.tuned) if self.tuned else self.layers
+        return (*self.layers, *filter(None, [self.tuned, self.detector]))
 
     @property
     def weights(self) -> list[str]:

@@ -32,6 +32,8 @@ def sweep_candidates(store: Store, document: Json, grid: dict[str, list[Any]]) -
     choices = [[f"{key}={_written(value)}" for value in values] for key, values in grid.items()]
     combinations = [list(overrides) for overrides in product(*choices)]
     specs = [parse_spec(apply_overrides(document, overrides)) for overrides in combinations]
+    for spec in specs:
+        spec.require_predictions("sweep")
     # Where every spec is judged by its labels, only labels are kept back, and the layers are those of a plain run.
     hidden = "labels" if all(spec.finetune and spec.finetune.needs_labels for spec in specs) else "rows"
     if hidden == "rows" and any(not spec.layers or any(layer.convolutional for layer in spec.layers) for spec in specs):

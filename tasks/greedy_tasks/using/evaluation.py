@@ -18,7 +18,7 @@ from greedy_core.evaluation.drift import Drift
 from greedy_core.evaluation.metrics import evaluate
 from greedy_core.model import Model
 from greedy_core.readers.notes import Notes
-from greedy_core.readers.raw import Raw
+from greedy_core.readers.raw import Raw, find_all
 from greedy_core.task.labels import Labels
 from greedy_infra.registry import Version
 from greedy_infra.services import Services
@@ -28,6 +28,7 @@ from ..stored.records import Json
 from ..versions.registered import ignored_columns, load_model, new_rows, spent_labels, trained_rows
 
 LIKELIHOOD_ROWS = 10_000
+USUAL_LABELS = ("anomaly", "label")  # a model that trained with no labels knows no name for their column
 log = logging.getLogger("greedy")
 
 
@@ -39,6 +40,8 @@ def evaluate_on(services: Services, version: Version, data: Any, labels: Any, li
     if likelihood and not generative.can_sample(model):
         raise InputError("Only a stack of RBMs has a likelihood to estimate.\nLeave out --likelihood.")
 
+    if model.raises_alarms:
+        return _evaluate_alarms(services, version, model, data, labels)
     recorded = spent_labels(services, version)
     spent = recorded or SpentLabels(trained_rows(services, version))
     honest = _Pass(model, spent, ignored_columns(services, version), kept_rows=LIKELIHOOD_ROWS if likelihood else 0)
@@ -56,6 +59,39 @@ def evaluate_on(services: Services, version: Version, data: Any, labels: Any, li
         if honest.rows > LIKELIHOOD_ROWS:
             notes.append(f"The likelihood is that of the first {LIKELIHOOD_ROWS:,} rows.")
     return result | {"drift": honest.drift.report(), "notes": notes}
+
+
+def _evaluate_alarms(services: Services, version: Version, model: Model, data: Any, labels: Any) -> Json:
+    """Rows that the model learned as normal would flatter it, so they are left out."""
+    assert model.target is not None
+    trained = spent_labels(services, version) or SpentLabels(trained_rows(services, version))
+    ignored = ignored_columns(services, version)
+    notes = Notes()
+    drift = Drift(model.preprocessor)
+    parts = []
+    for raw, written in new_rows(services.store, model, data, labels, notes, every_row=False):
+        if written is None and (names := find_all(model.preprocessor.unknown_columns(raw), USUAL_LABELS)):
+            name = next(iter(names.values()))
+            notes.once(f'The labels were taken from the column "{name}".')
+            raw, written = raw.drop(columns=name), raw[name]
+        scores = model.score(raw, notes=notes)[["anomaly", "alarm"]]
+        truth = np.nan if written is None else model.target.encode(written, notes).values.numpy()
+        seen = trained.among_new_rows(raw, model.preprocessor.own_features(raw), model.preprocessor, ignored, notes)
+        parts.append(scores.assign(truth=truth, seen=seen & (truth != 1)))
+        drift.add(raw)
+    table = pd.concat(parts)
+    fair = table[~table["seen"]]
+    notes.tally("Rows that trained the model were left out", table["seen"].sum())
+    if len(fair) and not (fair["truth"] == 0).any():
+        notes.append('No row is labelled as normal, with a word such as "good" or with 0, so those with no label are.')
+    return {
+        "rows": len(table),
+        "labelled": int(table["truth"].notna().sum()),
+        "trained_on": int(table["seen"].sum()),
+        "metrics": model.target.metrics(fair[["anomaly", "alarm"]].to_numpy(float), fair["truth"].to_numpy()),
+        "drift": drift.report(),
+        "notes": list(notes),
+    }
 
 
 @dataclass

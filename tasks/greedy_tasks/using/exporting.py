@@ -12,9 +12,7 @@ from greedy_infra.services import Services
 from ..versions.registered import load_model
 
 
-def export_version(
-    services: Services, version: Version, output: Path, threshold: float | None, coverage: float | None
-) -> dict[str, Any]:
+def export_version(services: Services, version: Version, output: Path, **options: float | None) -> dict[str, Any]:
     """Write the graph, and describe it. A failure leaves `output` as it was."""
     if output.suffix.lower() != ".onnx":
         raise InputError(f"{output.name}: the name must end in .onnx.")
@@ -22,7 +20,7 @@ def export_version(
     from greedy_core.export.whole import export
 
     model = load_model(services, version)
-    exported = export(model, version.uri, threshold=threshold, coverage=coverage)
+    exported = export(model, version.uri, **options)
     with replacing(output) as file:
         file.write(exported.content)
     return {

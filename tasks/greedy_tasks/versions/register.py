@@ -97,7 +97,7 @@ def _record_evidence(services: Services, spec: Spec, parts: Parts, base: str | N
 def _record_rows(services: Services, model: Model, prepared: Prepared, base: str | None, folder: Path) -> None:
     """Save which rows shaped the model, and whose labels did, so that later scores can leave them out."""
     rows = prepared.train_hashes()
-    spent = prepared.spent_labels()
+    spent = prepared.as_normal() if model.raises_alarms else prepared.spent_labels()
     if base:
         earlier = services.registry.resolve(base)
         earlier_rows = trained_rows(services, earlier)
@@ -120,9 +120,9 @@ def _upload(model: Model, scratch: Path, prepared: Prepared, run: Run) -> None:
     needs = embedding.settings.requirements if embedding else ()
     if model.preprocessor.clips:
         needs = (*needs, *audio.LIBRARIES)
-    pack(scratch / "model", artifacts / "model", predicts=model.predicts, needs=needs)
+    pack(scratch / "model", artifacts / "model", method=model.main_method, needs=needs)
     answers = mlflow.pyfunc.load_model(str(artifacts / "model")).predict(prepared.example())
-    if not np.isfinite(answers.iloc[:, -1].to_numpy(float)).all():
+    if not np.isfinite(answers["anomaly" if model.raises_alarms else answers.columns[-1]].to_numpy(float)).all():
         raise InputError("The model's outputs aren't finite, so it wasn't registered.\nLower the learning rates.")
     run.attach(artifacts)
 
@@ -140,6 +140,7 @@ def _lineage(store: Store, parts: Parts, report: ReportRecord, base: str | None)
         "layers": json.dumps(parts.encoders),
         "tuned": parts.tuned and parts.tuned.weights.digest,
         "folds": parts.folds and parts.folds.weights.digest,
+        "detector": parts.detector and parts.detector.weights.digest,
         "data": parts.data.digest,
         "labels": parts.data.labels_digest,
         "report": store.uri(report.page),

@@ -109,8 +109,8 @@ def outputs(store: Store, model: Model, method: Method, data: Any, ids: bool = T
         chunks = _in_memory(model, data, notes)
     for raw in chunks:
         frame = method(raw, notes=notes)
-        unwanted = None if ids else model.preprocessor.ids(raw)
-        yield frame if unwanted is None else frame.iloc[:, pd.DataFrame(unwanted).shape[1] :]
+        unwanted = None if ids else model.preprocessor.names_of(raw)
+        yield frame if unwanted is None else frame.drop(columns=pd.DataFrame(unwanted).columns, errors="ignore")
     for note in notes:
         log.warning("%s", note)
 
