@@ -4,10 +4,12 @@ python benchmarks/anomalies.py tiles FOLDER [--hub]   # train/, test/good/, test
 python benchmarks/anomalies.py pump FILE.csv ...      # SKAB: train on the first 400 readings, and score the rest
 python benchmarks/anomalies.py tables TABLE.csv ...   # each has a column `label`; its rarest class is left out
 
+The tiles' run registers a model in GREEDY_HOME. Choices were made on their half 0.
 With `--bad 0.02`, that share of a table's training rows is of the class that was left out.
 """
 
 import argparse
+import resource
 import time
 import zlib
 from pathlib import Path
@@ -23,6 +25,7 @@ from sklearn.ensemble import IsolationForest
 from sklearn.metrics import f1_score, roc_auc_score
 from sklearn.neighbors import NearestNeighbors
 
+import greedy
 from greedy_core.anomaly.fitting import fit_detector
 from greedy_core.datasets.prepare import prepare
 from greedy_core.model import Model
@@ -36,8 +39,13 @@ PUMP_TRAINING = 400
 TABLE_ROWS = 6000
 
 
-def trained(data: Path, hub: bool = False) -> Model:
-    spec = parse_spec(yaml.safe_load(suggest([data], str(data), settings={"task": "anomaly"}, hub=hub)))
+def spec_for(data: Path, hub: bool = False) -> dict:
+    return yaml.safe_load(suggest([data], str(data), settings={"task": "anomaly"}, hub=hub))
+
+
+def trained(data: Path) -> Model:
+    """As a run would, with no services."""
+    spec = parse_spec(spec_for(data))
     with TemporaryDirectory() as scratch:
         prepared = prepare(spec.data, Path(scratch), seed=0)
         rows = prepared.train
@@ -55,8 +63,11 @@ def scored(train: pd.DataFrame, test: pd.DataFrame) -> pd.DataFrame:
 def tiles(options: argparse.Namespace) -> None:
     (folder,) = options.paths
     began = time.perf_counter()
-    model = trained(folder / "train", options.hub)
-    print(f"fitted in {time.perf_counter() - began:.0f} s; planted faults caught: {model.detector.caught}")
+    result = greedy.run(spec_for(folder / "train", options.hub) | {"name": "tiles-hub" if options.hub else "tiles"})
+    peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000
+    print(f"The run took {time.perf_counter() - began:.0f} s and {peak_mb:,.0f} MB. Its report: {result['report']}")
+    model = greedy.load(result["model"])
+    print(f"Planted faults caught: {model.detector.caught}")
     lines = []
     for path in sorted(folder.glob("test/*/*")):
         half = zlib.crc32(path.name.encode()) % 2

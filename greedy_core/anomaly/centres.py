@@ -2,9 +2,11 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from torch import Tensor
+from torch.nn.functional import linear
 
 from ..features.whitening import Whitening
 from ..randomness import Random
@@ -12,7 +14,7 @@ from ..randomness import Random
 WHITENING_FLOOR = 0.3
 WHITENING_CELLS = 4_000_000
 MOST_AXES = 384
-NEAREST = 2  # centres, whose distances are averaged
+NEAREST = 3  # centres, whose distances are averaged
 CROWD = 0.04  # of the rows; a smaller huddle that lies far from the rest may be of bad rows
 CROWD_SAMPLE = 1000
 REMOTE = 0.02  # the share of the centres that is dropped for lying furthest from a crowd
@@ -68,8 +70,14 @@ class Centres:
         """Each feature's part of the squared distances, as [rows, features]."""
         return self._offsets(points)[0].square().mean(dim=1)
 
+    @cached_property
+    def _biases(self) -> Tensor:
+        """The nearest centre is the one with the greatest x·c − |c|²/2."""
+        return -self.centres.square().sum(dim=1) / 2
+
     def _offsets(self, points: Tensor) -> tuple[Tensor, Tensor]:
         """From the nearest centres, as [rows, nearest, features], and which those are."""
         whitened = Whitening(self.mean, self.axes, self.gains, float(self.other_gain))(points * self.scale)
-        nearest = torch.cdist(whitened, self.centres).topk(min(NEAREST, len(self.centres)), largest=False).indices
+        closeness = linear(whitened, self.centres, self._biases)
+        nearest = closeness.topk(min(NEAREST, len(self.centres))).indices
         return whitened[:, None] - self.centres[nearest], nearest

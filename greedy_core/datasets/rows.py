@@ -11,7 +11,7 @@ from ..errors import InputError
 from ..features.array import ArrayCoding
 from ..features.preprocess import Preprocessor
 from ..features.sequence import Sequence as FittedSequence
-from ..features.sequence import type_of_times, with_even_scales, with_shared_scales
+from ..features.sequence import type_of_times, with_even_scales, with_plain_scales, with_shared_scales
 from ..features.table import TableCoding
 from ..features.timeline import Timeline
 from ..features.wide_table import fit_wide_table
@@ -206,6 +206,8 @@ class Rows:
             table = fit_wide_table(sample, spec.shape, reading, types, notes)
         else:
             table = TableCoding.fit(sample, reading, types, notes, all_rows)
+        if spec.raises_alarms and not (spec.shape or spec.sequence):
+            table = with_plain_scales(table, sample, reading, keep_spikes=False)
         sequence = self._fit_sequence(mask, sample, reading)
         if sequence:
             table = (with_even_scales if sequence.frames else with_shared_scales)(table, sample, reading)

@@ -108,19 +108,25 @@ class Sequence(SequenceSpec):
         return Layout(gaussian=math.prod(shape), shape=shape, axes=axes, spectrum=self.frames, centred=self.frames)
 
 
-def with_shared_scales(coding: TableCoding, sample: pd.DataFrame, reading: Reading) -> TableCoding:
-    """The coding, with scales that keep a signal's waveform. Each x, y and z share one, so that they can be rotated."""
-    if coding.layout.texts:
-        raise InputError("A sequence can't have a column of text. Give it the type category or ignore in data.types.")
+def with_plain_scales(coding: TableCoding, sample: pd.DataFrame, reading: Reading, keep_spikes: bool) -> TableCoding:
+    """The coding, with numbers standardised rather than ranked, which would flatten a waveform or an outlier."""
     columns = list(coding.columns)
     for index, column in enumerate(columns):
-        if isinstance(column, Number) and column.spike is None:
+        if isinstance(column, Number) and (column.spike is None or not keep_spikes):
             numbers = Cells(sample[column.name], reading).numbers()
             numbers = numbers[~np.isnan(numbers)]
             if numbers.std() and not has_wild_values(numbers):
                 knots = numbers.mean() + np.array([-SERIES_CLIP, SERIES_CLIP]) * numbers.std()
-                scale = {"knots": tuple(knots.tolist()), "scores": (-SERIES_CLIP, SERIES_CLIP)}
+                scale = {"knots": tuple(knots.tolist()), "scores": (-SERIES_CLIP, SERIES_CLIP), "spike": None}
                 columns[index] = column.model_copy(update=scale)
+    return TableCoding(columns=columns, names=coding.names)
+
+
+def with_shared_scales(coding: TableCoding, sample: pd.DataFrame, reading: Reading) -> TableCoding:
+    """The coding, with scales that keep a signal's waveform. Each x, y and z share one, so that they can be rotated."""
+    if coding.layout.texts:
+        raise InputError("A sequence can't have a column of text. Give it the type category or ignore in data.types.")
+    columns = list(with_plain_scales(coding, sample, reading, keep_spikes=True).columns)
     for triple in _triples(coding):
         values = [Cells(sample[columns[index].name], reading).numbers() for index in triple]
         sizes = np.abs(np.concatenate(values))
