@@ -175,7 +175,8 @@ class Model:
             blame = _in_parts(detector.blame, features)
             answers.update(culprits(blame, self.preprocessor, self.stack, explain).items())
         index = raw.index if isinstance(raw, pd.DataFrame) else None
-        return frame_of([*_named_columns(self.preprocessor.names_of(raw)), *answers.items()], index), maps
+        names = self.preprocessor.names_of(raw) if detector else self.preprocessor.ids(raw)
+        return frame_of([*_named_columns(names), *answers.items()], index), maps
 
     def events(self, scores: pd.DataFrame) -> pd.DataFrame:
         """The start, end and peak of each run of alarms in what `score` gave for some recordings."""

@@ -31,6 +31,7 @@ VERSION = 1  # raise it when the same rows would give another detector
 FEWEST_ROWS = 10
 FEWEST_GROUPS = 5  # with fewer recordings, later stretches are held out
 FENCE = 3  # how far beyond the 90th percentile a score is a bad row's, in steps from the median to there
+FAR = 10  # times the distance at that percentile, which a table's bad row must reach too
 POINT_CELLS = 8_000_000  # of the points among which centres are found
 PLANTED_CELLS = 2_000_000
 PLANTED_ROWS = range(12, 101)
@@ -93,7 +94,7 @@ def fit_detector(
         scales = _scales(distances)
         scores = combined(distances, scales).scores
         scored = torch.cat([held for _, held in splits])
-        is_stray = scores > _fence(scores)
+        is_stray = _strays(scores, distances, data.layout)
         if thorough:
             everything = torch.arange(len(rows))
             normals = fitter.fit(everything[~torch.isin(everything, scored[is_stray])])
@@ -192,10 +193,14 @@ def _scales(distances: dict[str, Tensor]) -> dict[str, Scale]:
     return scales if maps is None else scales | {MAP: Scale.fit(maps.exp().amax(dim=(1, 2)))}
 
 
-def _fence(scores: Tensor) -> Tensor:
-    """Scores are logarithms, so even of heavy-tailed normal rows fewer than one in a thousand lies beyond."""
+def _strays(scores: Tensor, distances: dict[str, Tensor], layout: Layout) -> Tensor:
+    """A mask of the rows that are so far out that they must be bad. They would raise the threshold past real faults."""
     high = scores.quantile(0.9)
-    return high + FENCE * (high - scores.median()).clamp(min=1)
+    is_stray = scores > high + FENCE * (high - scores.median()).clamp(min=1)
+    if modality_of(layout).is_tabular:  # a rare category or a sparse column puts honest rows beyond that fence
+        first = next(iter(distances.values()))
+        is_stray &= first > FAR * first.quantile(0.9).clamp(min=first.mean())
+    return is_stray
 
 
 def _notes(detector: Detector, strays: int, unused: int) -> list[str]:

@@ -79,6 +79,7 @@ def prepare(
     if labels is not None:
         _write_spent(train.hashes[~held], labels, preprocessor, folder)
     np.save(folder / "train.hashes.npy", np.sort(train.hashes[~held]))
+    train.places.save(~held, folder)
     _write_sample(train, ~held, groups, preprocessor, folder / "train")
 
     test = train

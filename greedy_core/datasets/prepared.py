@@ -18,6 +18,7 @@ from ..task import StoredTask
 from ..task.base import Task
 from ..task.labels import Labels
 from .dataset import Dataset
+from .places import places_in
 from .sample import Sample
 from .spent import SpentLabels, feature_hashes
 from .windows import CUT, Windows
@@ -42,6 +43,7 @@ class Prepared:
     train/, test/                    features, as Parquet shards
     train.labels.npy, test.…         encoded labels
     train.hashes.npy                 the hash of each training row
+    train.places.parquet             the file and the row that it came from
     train.groups.npy, test.…         the hash of its group, if rows have groups
     spent.npz                        the hashes of those whose labels are used
     train.sample.npz, test.…         some rows as they were written
@@ -105,6 +107,10 @@ class Prepared:
     def train_hashes(self) -> np.ndarray:
         """Sorted, to tell whether a row of other data was trained on."""
         return np.load(self.folder / "train.hashes.npy")
+
+    def places(self, rows: np.ndarray) -> list[str]:
+        """Where these training rows are in the user's files. A window is known by its middle reading."""
+        return places_in(self.folder, self.train.cut.middles[rows] if isinstance(self.train, Windows) else rows)
 
     def spent_labels(self) -> SpentLabels | None:
         """The training rows whose labels are used, if there are any."""

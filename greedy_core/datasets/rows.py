@@ -30,6 +30,7 @@ from ..task import fit_task
 from ..task.base import Task
 from ..task.classification import Classification
 from .doubtful_labels import check_labels
+from .places import Places
 from .read import checked_for, expected_by
 from .spec import DataSpec
 
@@ -87,6 +88,7 @@ class Rows:
         self.source = source
         self.spec = spec
         self.names: dict[str, None] = {}
+        self.places = Places()
         self.headerless = False
         self.decimal = spec.decimal
         chunks = Labelled(source, label_paths, spec.id, spec.target, target.classes if target else ())
@@ -96,6 +98,7 @@ class Rows:
             left_out = [*filter(None, [chunks.target]), *spec.ignored]
             hashes.append(row_hashes(raw, spec.reading, spec.id, left_out))
             labels.append(None if found is None else found.copy(deep=True))  # a view would keep its whole chunk
+            self.places.add(raw)
             self.width = int(np.prod(raw.shape[1:]))
             if isinstance(raw, pd.DataFrame):
                 self.names |= dict.fromkeys(raw.columns)

@@ -162,7 +162,7 @@ def bundles(groups: Sequence[np.ndarray], names: Sequence[str]) -> bytes:
         heights = 0.8 * ((curves - low) / (high - low + 1e-12)).clip(0, 1) - row
         for curve, colour in zip(heights, COLOURS, strict=False):
             axes.plot(column + np.linspace(0, 0.92, len(curve)), curve, color=colour, linewidth=0.6, alpha=0.8)
-        axes.text(column, 0.84 - row, shorten(name, 24), fontsize=8, parse_math=False)
+        axes.text(column, 0.84 - row, shorten(name, 32), fontsize=8, parse_math=False)
     axes.set(xlim=(0, across), ylim=(1 - down, 1))
     axes.set_axis_off()
     return png(axes)

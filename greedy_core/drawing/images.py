@@ -9,7 +9,7 @@ from PIL import Image
 
 GRID_PIXELS = 500  # small images are enlarged until the grid is about this wide
 GAP = 2  # white pixels between images
-WARM_FROM = 4.0  # how far below the threshold a map begins to show
+WARM_FROM = 3.0  # how far below the threshold a map begins to show
 OPACITY = 0.55
 YELLOW = (255, 200, 0)
 RED = (255, 0, 0)
@@ -41,10 +41,14 @@ def at_size(heat: np.ndarray, size: Sequence[int]) -> np.ndarray:
     return np.asarray(Image.fromarray(heat.astype(np.float32)).resize((size[1], size[0]), Image.Resampling.BILINEAR))
 
 
-def with_heat(picture: np.ndarray, heat: np.ndarray, threshold: float) -> bytes:
-    """A PNG of the picture under a map of its size, which turns yellow as it nears the threshold, and red there."""
-    warmth = ((heat - threshold) / WARM_FROM + 1).clip(0, 1)[..., None]
-    colour = np.where(heat[..., None] > threshold, RED, YELLOW)
+def with_heat(picture: np.ndarray, heat: np.ndarray, excess: float) -> bytes:
+    """A PNG of the picture under a map of its size, whose peak is that far above the threshold.
+
+    It turns yellow as it nears the threshold, and red beyond.
+    """
+    above = (heat - heat.max() + excess)[..., None]
+    warmth = (above / WARM_FROM + 1).clip(0, 1) ** 2
+    colour = np.where(above > 0, RED, YELLOW)
     pixels = (1 - OPACITY * warmth) * _as_bytes(picture[None])[0] + OPACITY * warmth * colour
     png = io.BytesIO()
     Image.fromarray(pixels.round().astype(np.uint8)).save(png, "png", compress_level=1)

@@ -12,7 +12,7 @@ from ..drawing.parts import Part, Picture, Section, Table, number
 from ..modalities import modality_of
 
 WORST_ROWS = 8
-MAP_SIDE = 320  # pixels
+MAP_SIDE = 360  # pixels
 HEADLINE = {
     "false_alarms": "False alarms, as set",
     "test_false_alarms": "False alarms on test rows",
@@ -48,7 +48,8 @@ def _worst(detector: Detector, prepared: Prepared) -> Section:
     checks = detector.checks
     scores, worst = checks.scores.topk(min(WORST_ROWS, len(checks.scores)))
     rows = prepared.train.take(checks.rows[worst])
-    headings = [f"no. {row + 1:,}: {score:.1f}" for row, score in zip(checks.rows[worst].tolist(), scores, strict=True)]
+    places = prepared.places(checks.rows[worst].numpy())
+    headings = [f"{score:.1f}: {place}" for score, place in zip(scores, places, strict=True)]
     layout = prepared.preprocessor.layout
     text = (
         f"The training {detector.alarms.unit} with the highest scores. If any is really bad, label it so or remove it, "
@@ -56,15 +57,16 @@ def _worst(detector: Detector, prepared: Prepared) -> Section:
     )
     parts: list[Part] = []
     if detector.has_maps and layout.image:
-        maps = detector.inspect(rows).maps
-        assert maps is not None
+        found = detector.inspect(rows)
+        assert found.maps is not None
         stride = -(-max(layout.image[:2]) // MAP_SIDE)
-        for photo, heat, heading in zip(rows.unflatten(1, layout.image), maps, headings, strict=True):
+        for row, photo in enumerate(rows.unflatten(1, layout.image)):
             shown = photo[::stride, ::stride].numpy()
-            picture = with_heat(shown, at_size(heat.numpy(), shown.shape[:2]), detector.alarms.threshold())
-            parts.append(Picture(picture, heading.capitalize(), pixels=True))
+            heat = at_size(found.maps[row].numpy(), shown.shape[:2])
+            picture = with_heat(shown, heat, float(scores[row]) - detector.alarms.threshold())
+            parts.append(Picture(picture, headings[row], pixels=True))
     else:
-        caption = "Each is headed by its place among them, and its score."
+        caption = "Each is headed by its score and its place."
         parts.append(modality_of(layout).show_rows(rows.split(1), headings, caption, prepared.preprocessor))
     return Section("The most unusual rows", text, parts, dense=detector.has_maps)
 

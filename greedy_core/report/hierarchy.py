@@ -16,6 +16,7 @@ from ..stack import Stack
 from .rows import subsample
 
 SEARCHED_ROWS = 1000
+SEARCH_COST = 100_000_000_000  # multiplications
 SHOWN_UNITS = 16
 SHOWN_PATCHES = 6  # for each unit, each from another row
 RESPONSES_AT_ONCE = 4_000_000
@@ -26,7 +27,8 @@ DRAWN_STEPS = 200
 
 def hierarchy_pictures(stack: Stack, prepared: Prepared, lowest: int = 1) -> list[Picture]:
     """A picture for each convolutional layer, from the `lowest` up."""
-    features, _ = subsample(prepared.train, None, SEARCHED_ROWS)
+    affordable = max(SHOWN_PATCHES, SEARCH_COST // max(1, stack.cost))
+    features, _ = subsample(prepared.train, None, min(SEARCHED_ROWS, affordable))
     layers = [layer for layer in stack.layers if isinstance(layer, Convolution)]
     pictures = []
     if isinstance(stack.layers[0], Multiscale) and lowest == 1:

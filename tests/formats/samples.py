@@ -10,6 +10,7 @@ import soundfile
 from PIL import Image
 from sklearn.datasets import load_digits
 
+from tests.support.normal import cloth, machine, parts, write_cloths
 from tests.support.recordings import SEQUENCE, recordings
 from tests.support.series import waves
 from tests.support.texts import messages, text_encoder
@@ -150,6 +151,16 @@ def whole_recordings():
     return Sample(data, [MULTISCALE], {"kind": "self_training"}, table[325:].drop(columns="pitch"), ("predict",))
 
 
+def alarms(data, layers, rows):
+    return Sample(data | {"task": "anomaly", "test_fraction": 0}, layers, None, rows, ("score",))
+
+
+def photo_alarms():
+    write_cloths("cloths", range(12), size=(16, 20))
+    layers = [{"kind": "kmeans", "patch": 5, "pool": 3, **QUICK}]
+    return alarms({"train": "cloths"}, layers, np.stack([cloth(20, (16, 20)), cloth(21, (16, 20), hole=(8, 8))]))
+
+
 def with_evidence(sample):
     return replace(sample, data=sample.data | {"folds": 2}, methods=("predict",), half_spent=False, evidence=True)
 
@@ -178,6 +189,13 @@ SAMPLES = {
     "whole-recordings": whole_recordings,
     "ngrams": partial(texts, {"kind": "ngrams", "units": 4}),
     "hub": lambda: texts({"kind": "hub", "model": text_encoder(Path("encoder"))}),
+    "table-alarms": lambda: alarms({"train": parts(40)}, RBMS[:1], parts(5, seed=1)),
+    "photo-alarms": photo_alarms,
+    "recording-alarms": lambda: alarms(
+        {"train": machine(200).drop(columns="time"), "sequence": {"window": 16}},
+        [],
+        machine(30, 1).drop(columns="time"),
+    ),
     "table-evidence": lambda: with_evidence(churn({"kind": "knn"}, [])),
     "array-evidence": lambda: with_evidence(readings()),
 }

@@ -75,7 +75,7 @@ def test_a_bad_body_gets_400_and_its_cause(client):
         ({"inputs": RECORDS, "threshold": 0.3}, '"threshold" is not known'),
         ({"inputs": RECORDS, "params": {"explain": True}}, "params.explain"),
         ({"inputs": RECORDS, "params": {"threshold": 2}}, "from 0 to 1"),
-        ({"inputs": RECORDS, "params": {"method": "score", "explain": 1}}, "can't go with"),
+        ({"inputs": RECORDS, "params": {"method": "score", "coverage": 0.9}}, "can't go with"),
         ({"inputs": RECORDS, "instances": RECORDS}, "exactly one of"),
         ({"inputs": 3}, "takes a table"),
         ({"inputs": [RECORDS[0] | {"spend": {"a": 1}}]}, "lists or records"),

@@ -62,7 +62,10 @@ def watcher(data, layers=None, notes=None, thorough=True, **settings):
     with TemporaryDirectory() as scratch:
         path = data if isinstance(data, Path) else save_raw(data, Path(scratch), "train")
         written = yaml.safe_load(suggest([path], str(path), settings={"task": "anomaly", **settings}))
-        brief = [layer | {"epochs": 2} if "units" in layer and layer["kind"] != "ngrams" else layer for layer in written["layers"]]
+        brief = [
+            layer | {"epochs": 2} if "units" in layer and layer["kind"] != "ngrams" else layer
+            for layer in written["layers"]
+        ]
         spec = parse_spec(written | {"layers": brief if layers is None else layers})
         prepared = prepare(spec.data, Path(scratch, "data"), seed=0)
         rows = prepared.train

@@ -53,14 +53,14 @@ class _Scorer:
     def __call__(self, raw: Raw, notes: Notes) -> pd.DataFrame:
         scores, maps = self.model.inspect(raw, notes=notes, with_maps=self.maps is not None, **self.options)
         for row, heat in enumerate(maps):
-            self._write_map(raw, row, heat)
+            self._write_map(raw, row, heat, scores["anomaly"].iloc[row])
         if self.model.detector:
             self.alarms += int(scores["alarm"].sum())
             if self.model.preprocessor.sequence:
                 self.events.append(self.model.events(scores))
         return scores
 
-    def _write_map(self, raw: Raw, row: int, heat: np.ndarray) -> None:
+    def _write_map(self, raw: Raw, row: int, heat: np.ndarray, score: float) -> None:
         assert self.maps is not None and self.model.detector is not None
         preprocessor = self.model.preprocessor
         if preprocessor.photos and getattr(raw, "paths", None):
@@ -77,7 +77,8 @@ class _Scorer:
         values = io.BytesIO()
         np.save(values, heat)
         threshold = self.model.detector.alarms.threshold(self.options.get("false_alarms"))
-        for suffix, content in ((".npy", values.getvalue()), (".map.png", with_heat(photo, heat, threshold))):
+        picture = with_heat(photo, heat, score - threshold)
+        for suffix, content in ((".npy", values.getvalue()), (".map.png", picture)):
             with replacing(self.maps / (stem + suffix)) as file:
                 file.write(content)
 

@@ -23,7 +23,9 @@ from greedy_core.task.anomaly import Anomaly
 
 def around(values, axes):
     """The mean of each place and its neighbours inside the grid."""
-    return uniform_filter(values, 3, mode="constant", axes=axes) / uniform_filter(values * 0 + 1, 3, mode="constant", axes=axes)
+    return uniform_filter(values, 3, mode="constant", axes=axes) / uniform_filter(
+        values * 0 + 1, 3, mode="constant", axes=axes
+    )
 
 
 def test_each_place_has_the_mahalanobis_distance_of_its_own_gaussian():
