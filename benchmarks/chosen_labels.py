@@ -20,7 +20,7 @@ from torch import Tensor
 
 from greedy_core.datasets.dataset import Dataset
 from greedy_core.disturbances.named import Disturbances
-from greedy_core.evaluation.labelling import choose, importance, narrowed
+from greedy_core.evaluation.worth_labelling import choose, importance, narrowed
 from greedy_core.features.layout import Layout
 from greedy_core.finetune import fine_tune
 from greedy_core.finetune.base import Tuned, TunerSettings

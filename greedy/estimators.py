@@ -33,7 +33,7 @@ from greedy_core.finetune import fine_tune
 from greedy_core.model import Model
 from greedy_core.readers.in_memory import as_rows, is_records, is_table
 from greedy_core.readers.notes import Notes
-from greedy_core.readers.raw import Raw, find, in_chunks, in_numbered_order, no_column
+from greedy_core.readers.raw import Raw, find, in_chunks, in_numbered_order, is_sparse, no_column
 from greedy_core.readers.reading import Reading
 from greedy_core.readers.tables.lists import spread_lists
 from greedy_core.spec import Spec, parse_spec
@@ -41,6 +41,7 @@ from greedy_core.stack import pretrain
 from greedy_core.task import numbered
 from greedy_core.task.base import Task
 from greedy_core.task.labels import Labels
+from greedy_core.task.multilabel import CUT_OFF, Multilabel
 from greedy_core.task.regression import Regression
 from greedy_core.training.session import Session
 
@@ -177,6 +178,8 @@ class GreedyClassifier(ClassifierMixin, _Greedy):
     layers, column_types: as for GreedyTransformer.
     finetune: a fine-tuner's kind, or its settings as in a spec.
     missing_label: one more way to write "no label", such as scikit-learn's −1. NaN says that there is no other.
+
+    For tags, y has a column of 0 and 1 for each, and a row with no label is all NaN or all `missing_label`.
     """
 
     def __init__(
@@ -196,6 +199,12 @@ class GreedyClassifier(ClassifierMixin, _Greedy):
 
     def fit(self, X: Any, y: Any) -> Self:
         raw = self._rows(X, fitting=True)
+        if _has_flags(y):
+            flags, known = _flags(raw, y, self.missing_label)
+            self.classes_ = np.arange(flags.shape[1])
+            task = Multilabel(tags=list(map(str, self.classes_)))
+            values = task.values_of(map(str, np.flatnonzero(row)) for row in flags)
+            return self._fit(raw, self.finetune, _spread(values, known, task))
         y, known = _labelled(self, raw, y, self.missing_label)
         check_classification_targets(y)
         if self.missing_label is None:
@@ -209,14 +218,20 @@ class GreedyClassifier(ClassifierMixin, _Greedy):
         return self._apply("predict", X).drop(columns="prediction").to_numpy(copy=True)
 
     def predict(self, X: Any) -> np.ndarray:
-        indices = self.predict_proba(X).argmax(axis=1)
-        return self.classes_[indices]
+        probabilities = self.predict_proba(X)
+        if isinstance(self.model_.target, Multilabel):
+            return (probabilities >= CUT_OFF).astype(int)
+        return self.classes_[probabilities.argmax(axis=1)]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The accuracy on the labelled rows, so that a search can run on partly labelled data."""
-        y, known = _labelled(self, X, y, self.missing_label)
+        """The accuracy on the labelled rows, so that a search can run on partly labelled data.
+
+        For tags, it is the share of those rows whose tags are all right.
+        """
+        y, known = _flags(X, y, self.missing_label) if _has_flags(y) else _labelled(self, X, y, self.missing_label)
         weights = None if sample_weight is None else np.asarray(sample_weight)[known]
-        return float(np.average(self.predict(X)[known] == y, weights=weights))
+        is_right = (self.predict(X)[known] == y).reshape(len(y), -1).all(axis=1)
+        return float(np.average(is_right, weights=weights))
 
 
 class GreedyRegressor(RegressorMixin, _Greedy):
@@ -306,6 +321,23 @@ def _labelled(estimator: BaseEstimator, X: Any, y: Any, missing: object = None) 
     given = pd.Series(y[known]).infer_objects().to_numpy() if y.dtype == object else y[known]
     assert_all_finite(given, input_name="y")
     return given, known
+
+
+def _has_flags(y: Any) -> bool:
+    shape = y.shape if hasattr(y, "shape") else np.asarray(y, object).shape
+    return len(shape) == 2 and shape[1] > 1
+
+
+def _flags(X: Any, y: Any, missing: object) -> tuple[np.ndarray, np.ndarray]:
+    """The flags of the labelled rows, and a mask of those rows."""
+    table = pd.DataFrame(y.toarray() if is_sparse(y) else y)
+    check_consistent_length(as_rows(X) if is_table(X) else X, table)
+    known = ~(table.isna() | table.isin([missing])).all(axis=1).to_numpy()
+    if not known.any() or not table[known].isin([0, 1]).all(axis=None):
+        raise ValueError(
+            "y has several columns, so it holds tags. Give each row a 0 or a 1 in all of them, or in none."
+        )
+    return table[known].to_numpy(int), known
 
 
 def _spread(values: np.ndarray, known: np.ndarray, task: Task) -> Labels:

@@ -54,15 +54,15 @@ def evaluate(model: str, data: Any, labels: Any = None, *, likelihood: bool = Fa
 def to_label(
     model: str, data: Any, n: int = 50, output: str | os.PathLike[str] | None = None, *, labels: Any = None
 ) -> pd.DataFrame:
-    """The `n` rows most worth labelling: `row`, the position in the data from 0, and then its columns or its file."""
-    from greedy_tasks.using.labelling import check_place, rows_to_label  # it draws pages, which is slow to import
+    """The `n` rows most worth labelling: what names each, the model's `suggested` answer, and an empty `label`."""
+    from greedy_tasks.using.label_sheets import check_place  # these draw pages, which is slow to import
+    from greedy_tasks.using.labelling import rows_to_label
 
-    if output is not None:
-        check_place(Path(output), data, labels)
+    path = None if output is None else Path(output)
+    if path:
+        check_place(path, data, labels)
     services = open_services()
-    choice = rows_to_label(services, services.registry.resolve(model), data, labels, n)
-    if output is not None:
-        choice.write(Path(output))
+    choice = rows_to_label(services, services.registry.resolve(model), data, labels, n, path)
     for note in choice.notes:
         log.info("%s", note)
     return choice.table

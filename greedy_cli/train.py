@@ -23,7 +23,8 @@ app = typer.Typer()
 def init(
     data: Annotated[str, typer.Argument(metavar="DATA", help="A file, folder or glob; local, s3:// or https://.")],
     target: Annotated[
-        str | None, typer.Option(metavar="COL", help="The labels' column: its name, or its position from 1 if unnamed.")
+        list[str] | None,
+        typer.Option(metavar="COL", help="The labels' column, or its position from 1. Repeat it for flag columns."),
     ] = None,
     labels: Annotated[str | None, typer.Option(metavar="FILE", help="Labels that aren't in DATA.")] = None,
     hub: Annotated[bool, typer.Option("--hub", help="Start from a published encoder of text or photos.")] = False,
@@ -43,7 +44,8 @@ def init(
         raise InputError("init can be told only about the data.\nWrite --set data.KEY=VALUE, or edit its output.")
     with fetching(open_services().store) as fetcher:
         label_files = (fetcher(labels), labels) if labels else None
-        text = suggest(fetcher(data), data, target, labels=label_files, settings=changes["data"], hub=hub)
+        named = target[0] if target and len(target) == 1 else target or None
+        text = suggest(fetcher(data), data, named, labels=label_files, settings=changes["data"], hub=hub)
     emit({"spec": parse_yaml(text, "The spec"), "yaml": text}, as_json, lambda _: print(text.rstrip()))
 
 

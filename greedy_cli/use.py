@@ -98,21 +98,23 @@ def evaluate(
 def to_label(
     model: ModelName,
     data: Rows,
-    output: Output,
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="FILE", help=".csv, .xlsx, .parquet, or .json for Label Studio")
+    ],
     n: Annotated[int, typer.Option("-n", help="How many rows.")] = 50,
     labels: LabelFile = None,
     as_json: Json = False,
 ) -> None:
-    """Write the rows that are most worth labelling, and for images and clips a page that shows them."""
+    """Write the rows that are most worth labelling, and a page on which to label them."""
     from greedy_infra.services import open_services
-    from greedy_tasks.using.labelling import check_place, rows_to_label
+    from greedy_tasks.using.label_sheets import check_place
+    from greedy_tasks.using.labelling import rows_to_label
 
     check_place(output, data, labels)
     services = open_services()
     version = services.registry.resolve(model)
-    choice = rows_to_label(services, version, data, labels, n)
-    page = choice.write(output)
-    result = {"model": version.uri, "rows": len(choice.table), "output": str(output), "page": page and str(page)}
+    choice = rows_to_label(services, version, data, labels, n, output)
+    result = {"model": version.uri, "rows": len(choice.table), "output": str(output), "page": None, **choice.beside}
     emit(result | {"notes": choice.notes}, as_json, _show_choice)
 
 
@@ -163,8 +165,10 @@ def _show_export(result: "Export") -> None:
 def _show_choice(result: dict[str, Any]) -> None:
     print(f"Wrote the {result['rows']:,} rows that {result['model']} most needs labels for to {result['output']}")
     if result["page"]:
-        print(f"They are shown in {result['page']}")
-    print("Add a column `label` to it, name the file in data.labels, and run the spec again.")
+        print(f"Fill in its column `label`, or open {result['page']} and save the labels from there.")
+    else:
+        print(f"Import it into a Label Studio project whose labelling setup is {result['configuration']}, and export.")
+    print("Then put the file in the folder that data.labels names, and run the spec again.")
     for note in result["notes"]:
         print(note)
 

@@ -21,15 +21,16 @@ from .survey import survey_of
 
 SCARCE = 1_000  # labels: with fewer, and most rows unlabelled, a test score costs more than it tells
 MOST_REMEDIES = 5
+WORDS = 768
 ALARMS = "# After the run, `greedy score` gives each new row a score and an alarm."
-NO_LABELS = "# To predict, name the labels in data.target or data.labels, and add: finetune: {kind: backprop}"
+NO_LABELS = "# To predict, give `init` a --target, or --labels with a folder that `to-label` will fill."
 HUB_HINT = "# `greedy init --hub` starts from a published encoder instead, which is a download, and often better."
 
 
 def suggest(
     paths: Sequence[Path],
     location: str,
-    target: str | None = None,
+    target: str | Sequence[str] | None = None,
     *,
     labels: tuple[Sequence[Path], str] | None = None,
     settings: dict[str, Any] | None = None,
@@ -78,8 +79,8 @@ def suggest(
         reasons.setdefault("types", "text is read for its meaning; give a column the type ignore to leave it out")
     if survey.target:
         data["task"] = survey.target.task
-        if survey.target.classes:
-            reasons["task"] = f"{len(survey.target.classes):,} classes"
+        if survey.target.choices:
+            reasons["task"] = f"{len(survey.target.choices):,} {'classes' if survey.target.classes else 'tags'}"
     modality = modality_of(survey.layout)
     recipe = _for_alarms(modality.recipe_for_alarms(survey)) if spec.raises_alarms else modality.recipe(survey)
     recipe = _from_hub(recipe, survey) if hub else recipe
@@ -140,7 +141,10 @@ def _from_hub(recipe: Recipe, survey: Survey) -> Recipe:
             "--hub starts from an encoder of text or photos, and this data has neither.\n"
             "Leave it out, or name a text column with --set data.types.COLUMN=text."
         )
-    layers = Proposal([{"kind": "hub", "model": encoder.value}], encoder.reason)
+    layer = {"kind": "hub", "model": encoder.value}
+    if survey.layout.texts and survey.target and survey.target.has_cut_off:
+        layer["words"] = WORDS  # a tag often rests on one word
+    layers = Proposal([layer], encoder.reason)
     return Recipe(layers, HEAD, _without_disturbances(recipe))
 
 

@@ -11,19 +11,19 @@ import numpy as np
 import pandas as pd
 
 from ..errors import InputError
+from ..readers.labels.tags import look_like_tags
 from ..readers.raw import listed, name_key
 from ..readers.tables.cells import BadCell, Cells
 from ..readers.tables.spelling import spell, to_number, value_key
 from ..task.class_names import means_no_label
+from ..task.multilabel import Multilabel
 
 _MACHINE_GAPS = {"nan", "NaN", "NaT"}  # as numpy and pandas print them
 _MAYBE_NO_LABEL = re.compile(r"unknown|missing|to ?do|--?")  # these are also the names of classes
 _FILLER = re.compile(r"9{2,}|255|65535")
-# And how many words must come in several places to show that they are tags.
-_TAG_SEPARATORS = {"|": 1, ";": 1, ",": 2, "/": 2, "+": 2, "&": 2}
 
 
-def check_labels(cells: Cells, notes: list[str]) -> None:
+def check_labels(cells: Cells, task: str | None, notes: list[str]) -> None:
     """Refuse or note the doubtful labels that neither data.missing nor data.keep_labels has settled."""
     if not cells.present.any():
         return
@@ -34,8 +34,7 @@ def check_labels(cells: Cells, notes: list[str]) -> None:
     else:
         _check_gap_words(cells, notes)
         stand_ins = _odd_words(counts)
-        if not any(separator in label for label in kept for separator in _TAG_SEPARATORS):
-            _refuse_tags(cells, list(counts.index))
+        _refuse_tags(cells, task)
     for label, count in stand_ins.items():
         if value_key(label) not in kept:
             _refuse_stand_in(cells, label, count)
@@ -79,21 +78,17 @@ def _refuse_stand_in(cells: Cells, label: str, count: int) -> None:
     raise BadCell(message, {"missing": (*cells.reading.missing, label)} if is_sure else None)
 
 
-def _refuse_tags(cells: Cells, labels: list[str]) -> None:
-    """In a tree of classes, as in billing|refund, each word keeps to its depth. A tag comes first, and also later."""
-    for separator, fewest in _TAG_SEPARATORS.items():
-        cut = [[word.strip(" []'\"{}").casefold() for word in label.split(separator)] for label in labels]
-        if any(len(set(words)) < len(words) for words in cut):  # as in the genotype 0|0
-            continue
-        first = {words[0] for words in cut}
-        later = {word for words in cut for word in words[1:]}
-        if len((first & later) - {"", "other"}) >= fewest:
-            examples = [label for label in labels if separator in label][:2]
-            raise InputError(
-                f"{cells.place()}: labels such as {listed(examples)} hold several tags, and a model learns one class "
-                f"a row. Keep one tag in each cell, or train a model for each tag. If each of the {len(labels):,} "
-                f"combinations is a class, set `keep_labels: [{json.dumps(examples[0])}]` under data."
-            )
+def _refuse_tags(cells: Cells, task: str | None) -> None:
+    """Tags that the task would take for classes."""
+    takes_tags = task == Multilabel.name or (task is None and Multilabel.suits(cells))
+    separator = None if takes_tags else look_like_tags(cells, "|;,/+&")
+    if separator:
+        examples = [label for label in cells.texts if separator in label][:2]
+        raise InputError(
+            f"{cells.place()}: labels such as {listed(examples)} hold several tags. Join the tags with |, and set "
+            f"data.task to {Multilabel.name}. If each of the {len(cells.texts) - 1:,} combinations is a class, set "
+            f"`keep_labels: [{json.dumps(examples[0])}]` under data."
+        )
 
 
 def _check_gap_words(cells: Cells, notes: list[str]) -> None:

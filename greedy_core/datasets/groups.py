@@ -10,6 +10,7 @@ from ..errors import InputError
 from ..readers.folders import partitions
 from ..readers.hashes import id_hashes
 from ..readers.labels.label_files import LabelFile
+from ..readers.labels.label_folder import label_files_in
 from ..readers.labels.label_tables import read_label_table
 from ..readers.labels.timed_labels import TimedLabels
 from ..readers.notes import Notes
@@ -57,9 +58,9 @@ def _of_each_recording(source: Source, label_paths: Sequence[Path] | None, spec:
         return source.recordings.digests
     table = _folder_cells(source)
     if find(table.columns, spec.group) is None:
-        if not label_paths:
+        if not (files := label_files_in(label_paths)):
             raise _no_groups(source, spec.group)
-        table = TimedLabels(label_paths, spec.reading, spec.target, source.recordings).by_file(spec.group)
+        table = TimedLabels(files, spec.reading, spec.target, source.recordings).by_file(spec.group)
     return id_hashes(table, spec.group, "group", "data.group")
 
 
@@ -76,8 +77,11 @@ def _tables_with(
         if find(folders.columns, name):
             yield folders
             return
-    if label_paths and find(read_label_table(label_paths, spec.reading, [name], Notes()), name):
-        file = LabelFile(label_paths, source, spec.id, name)
+    tables = [read_label_table([path], spec.reading, [name])[0] for path in label_files_in(label_paths)]
+    if naming := [table for table in tables if find(table, name)]:
+        table = pd.concat(naming)
+        table.attrs = naming[0].attrs
+        file = LabelFile(table, Notes(), source, spec.id, name)
         yield from (file.of(raw).to_frame() for raw in source)
         return
     if isinstance(first, pd.DataFrame):

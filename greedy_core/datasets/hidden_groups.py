@@ -40,7 +40,7 @@ def hidden_group(data: Rows) -> str | None:
     columns = {name: Cells(rows[name], spec.reading) for name in rows if name not in settled and _is_flat(rows[name])}
     task = data.task(data.labels)
     values = task.encode(labels).values.numpy()
-    classes = len(task.classes)
+    classes = len(task.choices)
     declared = {find(rows.columns, name) for name, kind in spec.types.items() if kind != "ignore"}
     found = []
     for name, cells in columns.items():

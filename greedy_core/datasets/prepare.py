@@ -151,7 +151,7 @@ def _write_labels(train: Rows, mask: np.ndarray, seed: int, folder: Path, notes:
     elif spec.label_budget:
         encoded = draw_labels(encoded, spec.label_budget, seed)
         spent = take(labels, encoded.known.numpy())
-        target = fit_task(spent, target.name, spec.reading) if not target.classes else target  # a scale must be theirs
+        target = fit_task(spent, target.name, spec.reading) if not target.choices else target  # a scale must be theirs
         encoded.values[encoded.known] = target.encode(spent).values
     np.save(folder / "train.labels.npy", encoded.values.numpy())
     return target, encoded

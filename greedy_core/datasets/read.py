@@ -68,9 +68,11 @@ def read_rows(
     Empty rows are among them, so that outputs line up with inputs, unless `every_row` is off or `labels` decide.
     After the last chunk, `notes` gains what the readers skipped or guessed.
     """
-    classes = target.classes if target else ()
+    classes = target.choices if target else ()
     source = source_for(paths, preprocessor, keep_empty=every_row and not labels)
-    chunks = Labelled(source, labels, preprocessor.id, preprocessor.target, classes)
+    sequence = preprocessor.sequence
+    timing = sequence.timing(sequence.group, sequence.date_order) if sequence else None
+    chunks = Labelled(source, labels, preprocessor.id, preprocessor.target, classes, timing)
     if preprocessor.sequence and not source.has_a_row_per_frame:
         yield from _whole_recordings(chunks, preprocessor)
     else:

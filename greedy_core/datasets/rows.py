@@ -17,6 +17,7 @@ from ..features.timeline import Timeline
 from ..features.wide_table import fit_wide_table
 from ..readers.hashes import mix, row_hashes
 from ..readers.labels.class_folders import FOLDER
+from ..readers.labels.label_folder import label_files_in
 from ..readers.labels.labelled import Labelled
 from ..readers.labels.timed_labels import are_timed
 from ..readers.raw import Raw, find, no_column, take
@@ -48,7 +49,7 @@ def training_rows(
     """The rows of data.train. Audio with timed labels, or with a data.sequence, is a sequence of frames."""
     source = _open_source(paths, spec, fitted)
     source.leave_out(test_paths)
-    if source.can_be_read_by_frame and (spec.sequence or are_timed(label_paths, spec.reading)):
+    if source.can_be_read_by_frame and (spec.sequence or are_timed(label_files_in(label_paths), spec.reading)):
         spec = spec.for_frames(fitted.sequence.window if fitted and fitted.sequence else None)
         source.read_by_frame()
     rows = Rows(source, label_paths, spec, notes)
@@ -60,7 +61,13 @@ def _open_source(paths: Sequence[Path], spec: DataSpec, fitted: Preprocessor | N
     known = expected_by(fitted) if fitted else Expected()
     has_columns = spec.target is not None and not spec.labels
     expected = Expected(
-        names=[*filter(None, [spec.target, spec.id]), *spec.placing, *spec.types, *(fitted.columns if fitted else [])],
+        names=[
+            *(spec.flag_columns or filter(None, [spec.target])),
+            *filter(None, [spec.id]),
+            *spec.placing,
+            *spec.types,
+            *(fitted.columns if fitted else []),
+        ],
         columns=spec.columns or known.columns,
         optional=spec.target or known.optional,
         family="table" if has_columns else known.family,
@@ -91,7 +98,8 @@ class Rows:
         self.places = Places()
         self.headerless = False
         self.decimal = spec.decimal
-        chunks = Labelled(source, label_paths, spec.id, spec.target, target.classes if target else ())
+        timing = spec.sequence.timing(spec.group) if spec.sequence else None
+        chunks = Labelled(source, label_paths, spec.id, spec.target, target.choices if target else (), timing)
         hashes = []
         labels = []
         for raw, found in chunks:
@@ -109,7 +117,7 @@ class Rows:
         self.hashes = np.concatenate(hashes)
         self.labels = _joined(labels, hashes, source.name)
         if self.labels is not None and target is None and not spec.raises_alarms:
-            check_labels(label_cells(self.labels, spec.reading), notes)
+            check_labels(label_cells(self.labels, spec.reading), spec.task, notes)
 
     def check_names(self) -> None:
         spec = self.spec

@@ -8,9 +8,11 @@ from ..disturbances.named import Disturbances
 from ..errors import InputError
 from ..features.schema import ColumnType
 from ..features.sequence import SequenceSpec
+from ..readers.labels.tags import name_of_flags, tags_in
 from ..readers.reading import Reading, Text
 from ..readers.sound.recordings import FILE, TIME
 from ..task import task_named
+from ..task.multilabel import Multilabel
 
 FOLDS = 5
 CONTEXT = 11  # the frames of audio that a prediction for the middle one goes by
@@ -35,6 +37,21 @@ class DataSpec(Reading):
         None, min_length=1, max_length=3, description="what a row of an array is, channels last"
     )
     disturbances: Disturbances | None = Field(None, description="changes to a row that keep its label")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _flags_are_one_target(cls, data: Any) -> Any:
+        names = data.get("target") if isinstance(data, dict) else None
+        if not isinstance(names, list | tuple) or not names:
+            return data
+        names = [str(name) for name in names]
+        if len(names) == 1:
+            return data | {"target": names[0]}
+        if odd := [name for name in names if tags_in(name) != [name]]:
+            raise ValueError(f'a tag can\'t be named "{odd[0]}". Rename that column')
+        if data.get("task") not in (None, Multilabel.name):
+            raise ValueError(f"several targets are flags, so the task is {Multilabel.name}. Or name one target")
+        return data | {"target": name_of_flags(names), "flag_columns": names, "task": Multilabel.name}
 
     @field_validator("task")
     @classmethod

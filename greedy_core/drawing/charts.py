@@ -151,6 +151,22 @@ def tiles(patterns: np.ndarray) -> bytes:
     return png(axes)
 
 
+def stretch(readings: np.ndarray, limits: np.ndarray) -> bytes:
+    """Draw [steps, channels] between two limits, from its start to its end: as curves, or else as shades."""
+    axes = new_axes("", "", (6.5, 3))
+    low, high = limits
+    if readings.shape[1] <= MOST_CURVES:
+        for channel, colour in zip(readings.T, COLOURS, strict=False):
+            axes.plot(channel, color=colour, linewidth=1.2)
+        margin = 0.05 * (high - low) + 1e-6
+        axes.set_ylim(low - margin, high + margin)
+    else:
+        axes.imshow(readings.T, cmap="Greys", vmin=low, vmax=high, origin="lower", aspect="auto")
+    axes.set_xticks([0, len(readings) - 1], ["start", "end"], fontsize=11)
+    axes.set_yticks([])
+    return png(axes)
+
+
 def bundles(groups: Sequence[np.ndarray], names: Sequence[str]) -> bytes:
     """Draw each group of [count, steps] curves in a cell of its own, under its name. All share one scale."""
     across = min(len(groups), 4)

@@ -14,7 +14,6 @@ class Picture:
     caption: str
     legend: Sequence[tuple[str, str]] = ()  # name and colour; the browser draws these, so any script shows
     pixels: bool = False  # a grid of the data's own images, to be enlarged without blurring
-    sound: str = ""  # a data address, to be played under it
 
     @property
     def source(self) -> str:

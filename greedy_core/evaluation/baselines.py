@@ -30,6 +30,8 @@ TFIDF = "tfidf_linear"  # and one for text
 FOLDS = 5
 FEW_CELLS = 50_000  # up to this many rows × features, a choice uses every fold; beyond it, one is steady enough
 RIDGE_ROWS = 2000  # of the labels, for a modality's own baseline
+TAG_TREES = 40  # of boosting, for each tag
+TAG_TREE_FEATURES = 50
 PCA_CELLS = 10_000_000
 PCA_COMPONENTS = 50
 CATBOOST_WORK = 300  # features × outputs; beyond this, its defaults would take minutes for each fit
@@ -58,11 +60,21 @@ def fit_baseline(name: str, data: Dataset, labels: Labels, *, seed: int = 0) -> 
     Where a network chooses when to stop, a baseline chooses one setting, on validation rows taken from the same
     labels, and is then refitted on all of them.
     """
+    predict = _fit_baseline(name, data, labels, seed)
+    if not labels.task.has_cut_off:
+        return predict
+    # The cut-off gives rows as many tags as the labelled rows have.
+    scores = predict(data.sample(RIDGE_ROWS, seed))
+    cut_off = scores.flatten().quantile(1 - labels.given.targets.mean())
+    return lambda features: (labels.task.sharpness * (predict(features) - cut_off - 1e-6)).sigmoid()
+
+
+def _fit_baseline(name: str, data: Dataset, labels: Labels, seed: int) -> Predictor:
     own = modality_of(data.layout).own_baseline(data.layout)
     if own and own.name == name:
         return _ridge_on(own, data, draw_labels(labels, max(RIDGE_ROWS, labels.task.outputs), seed), seed)
     project = _projection(name, data, seed)
-    family = _Classifiers if labels.task.classes else _Regressors
+    family = _Classifiers if labels.task.classes else _Taggers if labels.task.has_cut_off else _Regressors
     predict = family(name, project(data.take(labels.known)), labels.given, seed).best()
     return lambda features: predict(project(features.cpu()))
 
@@ -194,14 +206,16 @@ class _Regressors:
     def _fit(self, estimator: Any, setting: dict[str, float], labels: Labels) -> Fitted:
         from sklearn.exceptions import ConvergenceWarning
 
-        y = labels.given.values.numpy()
-        if not np.ptp(y):  # scikit-learn refuses a single class
+        if not np.ptp(labels.given.values.numpy()):  # scikit-learn refuses a single class
             return lambda x: labels.given.targets[0].expand(x.shape[0], -1)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)
             warnings.filterwarnings("ignore", "The number of unique classes")
-            estimator.set_params(**setting).fit(self.x[labels.known.numpy()], y)
+            estimator.set_params(**setting).fit(self.x[labels.known.numpy()], self._y(labels.given))
         return partial(self._outputs, estimator)
+
+    def _y(self, labels: Labels) -> np.ndarray:
+        return labels.values.numpy()
 
     def _forest(self) -> Any:
         from sklearn.ensemble import RandomForestRegressor
@@ -223,10 +237,34 @@ class _Regressors:
         return {"alpha": penalty}
 
     def _outputs(self, estimator: Any, x: Any) -> Tensor:
-        return torch.tensor(estimator.predict(x)[:, None]).float()
+        return torch.tensor(estimator.predict(x)).float().reshape(x.shape[0], -1)
 
     def _out_of_bag(self, forest: Any) -> Tensor:
-        return torch.tensor(forest.oob_prediction_[:, None])
+        return torch.tensor(forest.oob_prediction_).reshape(len(forest.oob_prediction_), -1)
+
+
+class _Taggers(_Regressors):
+    """The same kinds, fitted to a column of zeros and ones for each tag."""
+
+    def best(self) -> Fitted:
+        if self.name not in ("boosted_trees", CATBOOST):
+            return super().best()
+        from sklearn.multioutput import MultiOutputRegressor
+
+        if self.name == CATBOOST:
+            from catboost import CatBoostRegressor
+
+            settings = self._catboost().get_params() | {"loss_function": "MultiRMSE", "allow_const_label": True}
+            return self._fit(CatBoostRegressor(**settings), {}, self.labels)
+        share = min(1, TAG_TREE_FEATURES / self.x.shape[1])
+        boosting = self._estimator().set_params(max_iter=TAG_TREES, max_features=float(share))
+        return self._fit(MultiOutputRegressor(boosting), {}, self.labels)
+
+    def _y(self, labels: Labels) -> np.ndarray:
+        return labels.targets.numpy()
+
+    def _forest(self) -> Any:
+        return super()._forest().set_params(max_features="sqrt")
 
 
 class _Classifiers(_Regressors):

@@ -83,9 +83,7 @@ class OutOfFold:
             f"{name}_rival": self.scored(labels, self.best_rival(labels)).error,
         }
         others = labels.task.metrics(model.outputs, model.truth)
-        if "balanced_accuracy" in others:
-            metrics["cv_balanced_accuracy"] = others["balanced_accuracy"]
-        return metrics
+        return metrics | {f"cv_{name}": others[name] for name in ("balanced_accuracy", "micro_f1") if name in others}
 
     def summary(self, labels: Labels, estimate: str) -> str:
         """The metrics in plain words. `estimate` names how they were found."""

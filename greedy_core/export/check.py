@@ -47,7 +47,10 @@ def answers_of_model(model: Model, rows: Raw, threshold: float | None, coverage:
         table = model.predict(rows, threshold=threshold, coverage=coverage, notes=Notes())
         assert model.target is not None
         columns = model.target.output_columns
-        answers["probabilities" if len(columns) > 1 else "prediction"] = table[columns].to_numpy().squeeze()
+        if model.target.choices:
+            answers["probabilities"] = table[columns].to_numpy()
+        else:
+            answers["prediction"] = table["prediction"].to_numpy()
     return answers
 
 

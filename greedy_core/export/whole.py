@@ -13,6 +13,7 @@ from ..features.made_up import made_up_rows
 from ..model import Model
 from ..readers.raw import listed
 from ..task.base import Task
+from ..task.multilabel import Multilabel
 from . import check
 from .arrays import INPUT, array_features
 from .graph import STRING, Graph
@@ -44,7 +45,7 @@ def export(
     expected = check.answers_of_model(model, rows, threshold, coverage)
 
     graph = _graph_of(model, threshold, coverage, false_alarms)
-    classes = model.target.classes if model.target and model.predicts else ()
+    classes = model.target.choices if model.target and model.predicts else ()
     content = graph.finished({"model": source, "classes": json.dumps(classes)}).SerializeToString()
     session = check.open_session(content)
     doubts = check.compare(check.answers_of_graph(session, rows), expected, model.target)
@@ -86,6 +87,8 @@ def _graph_of(model: Model, threshold: float | None, coverage: float | None, fal
         allowed_miss = None if coverage is None else model.calibrated().allowed_miss(coverage)
         if model.target.classes:
             _add_classes(graph, outputs, model.target, threshold, allowed_miss)
+        elif isinstance(model.target, Multilabel):
+            _add_tags(graph, outputs, model.target.cut_off(threshold), allowed_miss)
         else:
             _add_values(graph, outputs, model.target, allowed_miss)
     if model.detector and model.raises_alarms:
@@ -102,6 +105,13 @@ def _add_classes(
     graph.output(
         "prediction", graph.add("Gather", classes, chosen), STRING if classes.dtype.kind == "U" else classes.dtype
     )
+    _add(graph, "probabilities", probabilities)
+    if allowed_miss is not None:
+        _add(graph, "prediction_set", 1 - probabilities.double() <= allowed_miss)
+
+
+def _add_tags(graph: Graph, probabilities: Tensor, cut_off: float, allowed_miss: float | None) -> None:
+    _add(graph, "prediction", probabilities >= cut_off)
     _add(graph, "probabilities", probabilities)
     if allowed_miss is not None:
         _add(graph, "prediction_set", 1 - probabilities.double() <= allowed_miss)

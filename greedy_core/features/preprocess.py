@@ -215,7 +215,8 @@ class Preprocessor(Config):
 
     def _unknown_among(self, names: list[Any]) -> list[Any]:
         assert self.coding.kind == "table"
-        known = set(find_all(names, [*self.coding.names, *filter(None, [self.id, self.target])]).values())
+        others = [*self.reading.flag_columns, *filter(None, [self.id, self.target])]
+        known = set(find_all(names, [*self.coding.names, *others]).values())
         return [name for name in names if name not in known]
 
     def note_ignored_columns(self, names: list[Any], notes: Notes) -> None:

@@ -2,6 +2,7 @@
 
 import math
 import re
+from functools import partial
 from typing import Literal, Self
 
 import numpy as np
@@ -11,6 +12,7 @@ from pydantic import Field, model_validator
 from ..config import Config, is_unset
 from ..errors import InputError
 from ..readers.hashes import id_hashes, mix
+from ..readers.labels.timing import Timing
 from ..readers.notes import Notes
 from ..readers.raw import find, name_key, no_column, origin
 from ..readers.reading import Reading, Text
@@ -46,6 +48,12 @@ class SequenceSpec(Config):
     @property
     def columns(self) -> list[str]:
         return [name for name in (self.by, self.time) if name]
+
+    def timing(self, group: str | None, date_order: str | None = None) -> Timing:
+        """What a file of labelled stretches needs, to find their readings."""
+        return Timing(
+            [*dict.fromkeys(filter(None, [group, self.by]))], self.time, partial(_as_numbers, date_order=date_order)
+        )
 
     def recordings(self, frame: pd.DataFrame) -> np.ndarray:
         """A hash of each reading's recording."""

@@ -58,6 +58,11 @@ class Cut:
     def __len__(self) -> int:
         return len(self.starts)
 
+    @property
+    def hop(self) -> int:
+        """The readings from one window's start to the next's, unless they are centred."""
+        return max(1, self.window // OVERLAP)
+
     def rows_in(self, windows: np.ndarray) -> np.ndarray:
         """The table's rows in these windows, as [windows, window]. Beyond its ends, a stretch is mirrored."""
         lengths = self.lengths[windows, None]

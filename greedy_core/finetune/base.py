@@ -25,6 +25,7 @@ class TunerSettings(Config, ABC):
     version: ClassVar[int] = 1  # raise it when the same settings would give other weights
     needs_labels: ClassVar[bool] = True
     can_predict: ClassVar[bool] = True  # given labels
+    takes_tags: ClassVar[bool] = True
     tunes_layers: ClassVar[bool] = True  # rather than leaving them frozen
 
     kind: str
@@ -51,6 +52,8 @@ class TunerSettings(Config, ABC):
 
     def check(self, labels: Labels | None) -> None:
         """Refuse labels that this fine-tuner can't learn from."""
+        if labels and labels.task.has_cut_off and not self.takes_tags:
+            raise InputError(f"finetune: `{self.kind}` can't learn tags. Use `linear` or `backprop`.")
         if self.needs_labels and (labels is None or not len(labels.known)):
             raise InputError(
                 f"finetune: `{self.kind}` needs labels, and no training row has one. "

@@ -40,6 +40,7 @@ class PredictorSettings(BackpropSettings):
 
 class DBMSettings(JointSettings):
     version: ClassVar[int] = 3  # raise it with backprop's, which trains the predictor
+    takes_tags: ClassVar[bool] = False
 
     kind: Literal["dbm"]
     momentum: float = Field(0, ge=0, lt=1)  # with it, the weights overshoot the chains that they are chasing

@@ -22,6 +22,7 @@ from .shared.joint import JointSettings, JointStep, usable
 
 class UpDownSettings(JointSettings):
     version: ClassVar[int] = 2
+    takes_tags: ClassVar[bool] = False
 
     kind: Literal["up_down"]
     persistent: bool = True  # false: the top chain restarts from each batch, which is no way to learn to sample

@@ -18,6 +18,10 @@ class EmbeddingSettings(DirectSettings):
 
     requirements: ClassVar[tuple[str, ...]]  # the libraries that a served model needs for this layer
 
+    @property
+    def code_width(self) -> int:
+        return self.units
+
     def check_below(self, lower: Sequence[LayerSettings], inputs: Sequence[Layout]) -> None:
         if lower:
             raise InputError("it reads the data itself, so it can only be the first layer. Move it there.")
@@ -29,10 +33,10 @@ class EmbeddingSettings(DirectSettings):
     def output_for(self, layout: Layout) -> Layout:
         """A code for the photo or for each text, and then a table's other columns as they came."""
         if not layout.texts:
-            return Layout(gaussian=self.units)
+            return Layout(gaussian=self.code_width)
         others = layout.width - sum(layout.texts)
         first_slots = [others + sum(layout.texts[:index]) for index in range(len(layout.texts))]
-        of_codes = [layout.sources[slot] for slot in first_slots for _ in range(self.units)]
+        of_codes = [layout.sources[slot] for slot in first_slots for _ in range(self.code_width)]
         sources = (*of_codes, *layout.sources[:others])
         return Layout(
             gaussian=len(of_codes) + layout.gaussian,

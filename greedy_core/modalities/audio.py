@@ -20,7 +20,6 @@ LONG_AUDIO = 100_000  # frames; sparse codes need well-placed centroids, and so 
 class Clips(Series):
     noun = "clips"
     shows_examples = False
-    about_images = "In each picture time runs to the right, and pitch upwards."
 
     def fits(self, layout: Layout) -> bool:
         return layout.spectrum
@@ -41,12 +40,6 @@ class Clips(Series):
             {"kind": "kmeans", "units": 1024, "patch": 4, "pool": max(1, round((steps - 3) / 3))},
         ]
         return Recipe(Proposal(layers, "convolutional: short sounds, then runs of them"), HEAD, data)
-
-    def as_images(self, rows: Tensor, preprocessor: Preprocessor) -> np.ndarray:
-        spectra = np.asarray(preprocessor.inverse(rows.numpy()))  # [clips, frames, bands]
-        above_quietest = spectra - spectra.min(axis=(1, 2), keepdims=True)
-        brightness = above_quietest / (above_quietest.max(axis=(1, 2), keepdims=True) + 1e-6)
-        return brightness.swapaxes(1, 2)[:, ::-1, :, None]
 
 
 class Frames(Series):

@@ -42,7 +42,6 @@ class Modality(ABC):
     step = "reading"  # of a recording
     rows_shown = 10  # how many a report has room for in one place
     has_places = False  # whether a map can show where a row is unusual
-    about_images = ""  # what `as_images` shows, if it shows anything
 
     @abstractmethod
     def fits(self, layout: Layout) -> bool:
@@ -81,9 +80,9 @@ class Modality(ABC):
         """What a user would give a forest, in a baseline."""
         return rows
 
-    def as_images(self, rows: Tensor, preprocessor: Preprocessor) -> np.ndarray:
-        """A picture of each row, as [rows, height, width, channels]. Only a kind with `about_images` has them."""
-        raise NotImplementedError
+    def pictures_to_label(self, rows: Tensor, preprocessor: Preprocessor) -> list[Picture]:
+        """A picture of each row, for a person to judge. With none, its columns are shown."""
+        return []
 
     def show_rows(
         self, groups: Sequence[Tensor], headings: Sequence[str], caption: str, preprocessor: Preprocessor

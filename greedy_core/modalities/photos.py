@@ -37,7 +37,6 @@ class Photos(Arrays):
     noun = "photos"
     rows_shown = 100
     has_places = True
-    about_images = "They are shown at the size at which the model sees them."
 
     def fits(self, layout: Layout) -> bool:
         return layout.image is not None
@@ -103,9 +102,8 @@ class Photos(Arrays):
         spoilt = faults.in_pictures(rows.unflatten(1, _image(layout)), random)
         return {fault: pictures.flatten(1) for fault, pictures in spoilt.items()}
 
-    def as_images(self, rows: Tensor, preprocessor: Preprocessor) -> np.ndarray:
-        values = np.asarray(preprocessor.inverse(rows.numpy())) if preprocessor.layout.gaussian else rows.numpy()
-        return _thinned(values.reshape(-1, *_image(preprocessor.layout)))
+    def pictures_to_label(self, rows: Tensor, preprocessor: Preprocessor) -> list[Picture]:
+        return [Picture(image_grid(image[None], width=1), "") for image in _as_images(rows, preprocessor)]
 
     def show_rows(
         self, groups: Sequence[Tensor], headings: Sequence[str], caption: str, preprocessor: Preprocessor
@@ -114,7 +112,7 @@ class Photos(Arrays):
         by_rank = torch.nn.utils.rnn.pad_sequence(list(groups)).flatten(0, 1)
         if len(set(headings)) > 1:
             caption += f" From left to right: {', '.join(headings)}."
-        grid = image_grid(self.as_images(by_rank, preprocessor), len(groups), TILE_PIXELS * len(groups))
+        grid = image_grid(_thinned(_as_images(by_rank, preprocessor)), len(groups), TILE_PIXELS * len(groups))
         return Picture(grid, caption, pixels=True)
 
     def show_patterns(self, patterns: Tensor, caption: str, preprocessor: Preprocessor) -> Picture:
@@ -146,6 +144,11 @@ def _convolutions(image: tuple[int, int, int], rows: int) -> Proposal:
 def _image(layout: Layout) -> tuple[int, int, int]:
     assert layout.image is not None
     return layout.image
+
+
+def _as_images(rows: Tensor, preprocessor: Preprocessor) -> np.ndarray:
+    values = np.asarray(preprocessor.inverse(rows.numpy())) if preprocessor.layout.gaussian else rows.numpy()
+    return values.reshape(-1, *_image(preprocessor.layout))
 
 
 def _thinned(images: np.ndarray) -> np.ndarray:

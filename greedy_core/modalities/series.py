@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import adaptive_avg_pool1d
@@ -145,6 +146,14 @@ class Series(Arrays):
         peak = power.argmax(dim=1, keepdim=True).float()
         bands = adaptive_avg_pool1d(power.transpose(1, 2), min(BANDS, power.shape[1])).transpose(1, 2).log1p()
         return torch.cat([mean, spread, quantiles, roughness, skew, correlation, peak, bands], dim=1).flatten(1)
+
+    def pictures_to_label(self, rows: Tensor, preprocessor: Preprocessor) -> list[Picture]:
+        """All share one scale, since size is often what tells them apart."""
+        series = rows.unflatten(1, steps_and_channels(preprocessor.layout)).numpy()
+        limits = np.quantile(series, [0.0005, 0.9995])
+        is_named = preprocessor.sequence and series.shape[2] <= charts.MOST_CURVES
+        legend = charts.legend(preprocessor.coding.feature_names) if is_named else ()
+        return [Picture(charts.stretch(one, limits), "", legend) for one in series]
 
     def show_rows(
         self, groups: Sequence[Tensor], headings: Sequence[str], caption: str, preprocessor: Preprocessor

@@ -6,11 +6,20 @@ from torch.nn.functional import normalize
 
 PRIOR_LABELS = 10  # added to each class's count: a few labels say little of a class's share
 MOST_MOVED = 0.2  # of the rows; a head on few labels may be that far from the true shares of many classes
+FEWER_TAGS = 0.95  # a wrong tag does more harm than a missing one
+TAG_SHARPNESS = 2.5
 MOST_LIFT = 3.0  # evening out multiplies or divides a class's probability by at most this
 
 
 def sharpened(probabilities: Tensor) -> Tensor:
     return normalize(probabilities.square() + 1e-12, p=1)
+
+
+def likely_tags(logits: Tensor, targets: Tensor) -> Tensor:
+    """Nearly firm guesses at tags, cut off so that rows get about as many as the labelled rows have."""
+    values = logits.flatten()
+    middle = values.kthvalue(max(1, round(len(values) * (1 - FEWER_TAGS * float(targets.mean()))))).values
+    return (TAG_SHARPNESS * (logits - middle)).sigmoid()
 
 
 def class_shares(targets: Tensor, outputs: Tensor) -> Tensor:

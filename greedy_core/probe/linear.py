@@ -63,13 +63,15 @@ class Probe:
         """`sample` holds some codes. A wide convolutional layer's units are whitened, alike at every position."""
         self.task = task
         self.device = device
-        self.is_wide = layout.width > WIDE
+        self.is_wide = layout.width > WIDE or task.has_cut_off  # a tag has few rows, so any codes are wide for it
         self.penalties = WIDE_PENALTIES if self.is_wide else NARROW_PENALTIES
-        self.most_rounds = 8 if self.is_wide else 3  # of self-training, after which a head has settled
+        self.most_rounds = (
+            8 if layout.width > WIDE and task.classes else 3
+        )  # of self-training, after which a head has settled
         self._kernels: dict[Dataset, tuple[Tensor, Tensor]] = {}
         self.mean = sample.mean(dim=0)
         centred = sample - self.mean
-        by_unit = centred.reshape(-1, layout.grid[2]) if layout.grid and self.is_wide else None
+        by_unit = centred.reshape(-1, layout.grid[2]) if layout.grid and layout.width > WIDE else None
         self.whitening = None if by_unit is None else Whitening.fit(by_unit, WHITENING_FLOOR)
         self.scale = _scale(self._whitened(centred), layout)
 

@@ -1,7 +1,7 @@
 """Self-training: a linear head learns from the labels, and then from its own guesses (pseudo-labels) at other rows.
 
 Each round smooths the guesses over a graph of nearest neighbours if the codes are narrow, sharpens them, evens out the
-classes, and fits the head to them again. Guesses add nothing to a linear fit of a number, so only classes get them.
+classes, and fits the head to them again. Guesses add nothing to a linear fit of a number, so that gets none.
 """
 
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ from ..datasets.dataset import Dataset
 from ..datasets.folds import Fold, cross_val_predict
 from ..task.labels import Labels
 from .graph import Graph
-from .guesses import class_shares, evened, sharpened
+from .guesses import class_shares, evened, likely_tags, sharpened
 from .linear import Head, Probe
 
 SHARPNESSES = (0.4, 0.55, 0.75, 1, 1.4, 2)  # factors on the logits
@@ -119,11 +119,18 @@ class SelfTraining:
         for left in reversed(range(rounds)):
             if not left and self.probe.is_wide:
                 guess_weight = max(guess_weight, min(LAST_GUESS_WEIGHT, LAST_GUESSES / self.others.rows))
-            guesses = self._guesses(logits, labels, choice.smoothing, shares)[len(labels.values) :]
+            if labels.task.has_cut_off:
+                guesses = likely_tags(logits[len(labels.values) :], labels.given.targets)
+                sureness = torch.ones(len(guesses))
+            else:
+                guesses = self._guesses(logits, labels, choice.smoothing, shares)[len(labels.values) :]
+                sureness = guesses.amax(dim=1)
             all_targets = torch.cat([targets, guesses])
-            all_weights = torch.cat([weights, guess_weight * guesses.amax(dim=1)])
+            all_weights = torch.cat([weights, guess_weight * sureness])
             (head,) = self.probe.fit(codes, all_targets, all_weights, [choice.penalty], start=head)
             logits = self._logits(head)
+        if labels.task.has_cut_off:
+            return head
         return head.times(_lead(first_logits) / _lead(logits))  # agreeing with itself is no reason to be any surer
 
     @property

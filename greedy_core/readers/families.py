@@ -12,6 +12,7 @@ import pandas as pd
 
 from ..errors import InputError
 from .folders import partitions, relative_names
+from .labels.tags import with_flags_as_tags
 from .notes import Notes
 from .photos.image_files import image_shape, read_image, survey_photos
 from .photos.pixels import Photos
@@ -53,6 +54,7 @@ def _read_tables(source: "Source") -> Iterator[pd.DataFrame]:
         for frame in source.read_file(path, source.reading.encoding, source.expected, source.notes):
             frame = _with_partition(frame, cells, source.notes)
             frame.columns = _respelled(list(frame.columns), spellings)
+            frame = with_flags_as_tags(frame, source.reading)
             frame = spread_lists(frame, lengths, source.expected.spreads)
             if not source.keep_empty:
                 frame = _without_empty_rows(frame, source)

@@ -33,7 +33,7 @@ def data_files(paths: Sequence[Path], notes: Notes, family: str | None = None) -
     inside = {file: file.relative_to(path) for path in paths for file in files_under([path], notes)}
     files = [file for file, relative in inside.items() if not is_hidden(relative) and not file.is_fifo()]
     if len(files) > 1:
-        files = _one_kind([file for file in files if not _is_aside(file, inside[file])], family)
+        files = _one_kind([file for file in files if not is_aside(file, inside[file])], family)
     if not files:
         raise InputError(f"{paths[0]}: there are no data files in it.")
     chosen = set(files)
@@ -45,7 +45,7 @@ def data_files(paths: Sequence[Path], notes: Notes, family: str | None = None) -
     return files
 
 
-def _is_aside(file: Path, relative: Path) -> bool:
+def is_aside(file: Path, relative: Path) -> bool:
     """Whether this is one of the notes or the bookkeeping that lie among data."""
     if file.suffix.lower() in _NOT_DATA or file.name.startswith("."):
         return True

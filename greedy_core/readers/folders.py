@@ -3,6 +3,7 @@
 import errno
 import glob
 import os
+import re
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
@@ -117,3 +118,9 @@ def _is_loop(path: Path) -> bool:
         return error.errno == errno.ELOOP
     folders = Path(os.path.abspath(path)).parents  # noqa: PTH100 (the way here may itself lead through links)
     return any(folder.resolve().is_relative_to(target) for folder in folders)
+
+
+def as_people_sort(path: Path) -> list[list[int | str]]:
+    """A key by which 2 comes before 10, and letter case doesn't count."""
+    pieces = [re.split(r"(\d+)", part.casefold()) for part in path.parts]
+    return [[int(piece) if place % 2 else piece for place, piece in enumerate(part)] for part in pieces]

@@ -21,6 +21,7 @@ class Reading(Config):
     keep_labels: tuple[Text, ...] = Field(
         (), description="real labels that look like no label, such as NA or -1", exclude_if=lambda labels: not labels
     )
+    flag_columns: tuple[Text, ...] = Field((), description="data.target, if it is a list", exclude_if=lambda x: not x)
     decimal: Literal[".", ","] | None = Field(None, description="the decimal mark, where numbers hold commas")
     date_order: Literal["day_first", "month_first"] | None = Field(None, description="how to read 01/02/2024")
     encoding: str = Field("utf-8", description="of text files")

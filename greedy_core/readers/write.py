@@ -108,6 +108,11 @@ def _inert(cell: object) -> object:
     return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
 
 
+def without_guard(cell: Any) -> Any:
+    """The reverse of what keeps a cell from being a formula."""
+    return cell[1:] if isinstance(cell, str) and cell.startswith("'") and _FORMULA.match(cell[1:]) else cell
+
+
 def _write_text(frames: Iterator[pd.DataFrame], file: IO[bytes], separator: str) -> int:
     rows = 0
     for index, frame in enumerate(frames):

@@ -17,6 +17,7 @@ from ..task.labels import Labels
 from ..training.session import Epoch
 from .alarms import alarm_figures, alarm_sections
 from .codes import examples_section, map_section, reconstruction_section
+from .disputes import disputed_section
 from .generation import generation_sections
 from .page import Page
 from .predictions import prediction_section
@@ -28,6 +29,8 @@ SHOWN_ROWS = 500
 FEW_TEST_ROWS = 100  # with fewer, the pictures show training rows
 OTHER_METRICS = {
     "test_balanced_accuracy": "Balanced accuracy",
+    "test_micro_f1": "Micro-F1",
+    "test_macro_f1": "Macro-F1",
     "test_auc": "AUC",
     "test_log_loss": "Log loss",
     "test_r2": "R²",
@@ -59,6 +62,7 @@ def run_report(
     sections = [
         *(alarm_sections(detector, prepared) if detector else []),
         prediction_section(model, prepared, folds),
+        disputed_section(model, prepared, folds),
         recording_section(model, prepared, folds),
         examples_section(
             model, features, Labels(values, prepared.target) if prepared.target and values is not None else None
@@ -90,6 +94,7 @@ def _figures(metrics: Mapping[str, float], task: Task | None) -> dict[str, str]:
             "Its 95% interval": f"{low} to {high}",
             "The best plain rival": rival,
             "A constant guess": constant,
+            **({"Micro-F1": number(metrics["cv_micro_f1"])} if "cv_micro_f1" in metrics else {}),
         }
     if task and (name := f"test_{task.metric}") in metrics:
         figures[f"Test {task.metric_title}"] = task.written(metrics[name])

@@ -10,10 +10,12 @@ from ..readers.tables.cells import Cells, label_cells
 from .anomaly import Anomaly
 from .base import Task
 from .classification import Classification
+from .multilabel import Multilabel
 from .regression import Regression
 
 # Labels with no data.task get the first of these that suits them.
 TASKS: list[type[Task]] = [
+    Multilabel,
     Classification,
     Regression,
     Anomaly,

@@ -35,6 +35,7 @@ class Task(Config, ABC):
     metric_title: ClassVar[str]
     is_share: ClassVar[bool] = False  # whether that figure is shown as a percentage
     sharpness: ClassVar[float] = 1  # turns a least-squares fit to the targets into logits
+    has_cut_off: ClassVar[bool] = False  # whether each output is a yes or a no, as for tags
     raises_alarms: ClassVar[bool] = False  # rather than predicting: it needs no labels, and takes no fine-tuner
 
     version: Literal[1] = 1
@@ -62,6 +63,11 @@ class Task(Config, ABC):
         """The values of labels as they were written. With `strict`, mostly strange labels are refused."""
         numbers = label_cells(labels, self.reading).numbers()
         return Labels(torch.tensor((numbers - self.mean) / self.scale, dtype=torch.float32), self)
+
+    @property
+    def choices(self) -> tuple[Any, ...]:
+        """What a person who labels a row chooses among: classes or tags. For a number there are none."""
+        return self.classes
 
     def check_labels(self, labels: Labels, names: Cells) -> None:
         """Refuse training labels that make no sense for this task."""
@@ -188,6 +194,10 @@ class Task(Config, ABC):
     def doubt(self, outputs: Tensor) -> Tensor:
         """How much a label for each row would tell the model."""
         return torch.ones(len(outputs))
+
+    def disputes(self, outputs: np.ndarray, truth: np.ndarray) -> np.ndarray:
+        """How strongly the outputs speak against each label."""
+        return self.misses(outputs, truth)
 
     def misses(self, outputs: np.ndarray, truth: np.ndarray) -> np.ndarray:
         """The conformal score: how far the outputs are from each true value."""

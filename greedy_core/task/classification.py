@@ -17,6 +17,7 @@ from ..features.layout import Layout
 from ..features.schema import infer_type
 from ..randomness import Random
 from ..readers import limits
+from ..readers.labels.tags import SEPARATOR
 from ..readers.raw import listed, origin
 from ..readers.tables.cells import Cells, label_cells
 from .base import Task
@@ -24,7 +25,6 @@ from .class_names import ClassNames, class_names, means_no_label, typed
 from .intervals import Estimate, error_rate
 from .labels import Labels
 
-SEPARATOR = "|"  # between the classes of a set
 ODDS_FLOOR = 1e-6  # added to each probability, so that a model that is quite sure has finite log-odds
 
 
@@ -45,7 +45,8 @@ class Classification(Task):
         if (values % 1 != 0).any():
             return False
         indices = values[0] in (0, 1) and np.ptp(values) == len(values) - 1
-        few = len(values) <= 2 or (len(values) <= 20 and (indices or counts.mean() >= 2))
+        are_small = values[0] >= 0 and values[-1] < 20  # a first few labels may leave out most classes
+        few = len(values) <= 2 or are_small or (len(values) <= 20 and (indices or counts.mean() >= 2))
         evenly_indexed = indices and len(values) <= limits.CLASSES and counts.min() >= max(2, counts.mean() / 2)
         return bool(few or evenly_indexed)
 
@@ -199,6 +200,10 @@ class Classification(Task):
     def doubt(self, outputs: Tensor) -> Tensor:
         first, second = outputs.topk(2, dim=1).values.T
         return 1 - (first - second) + 1e-6
+
+    def disputes(self, outputs: np.ndarray, truth: np.ndarray) -> np.ndarray:
+        """How far the likeliest class is ahead of the label's. A row that is merely hard has no clear leader."""
+        return outputs.max(axis=1) - (1 - self.misses(outputs, truth))
 
     def misses(self, outputs: np.ndarray, truth: np.ndarray) -> np.ndarray:
         """The probability that was not given to the true class. An unknown class gets none."""

@@ -13,7 +13,7 @@ from .store import digest_of, file_digest
 
 WEIGHTS = "model/artifacts/model"  # where `Model.save`'s folder lies among a run's artifacts
 REQUIREMENTS = ("mlflow", "torch", "numpy", "pandas", "pillow", "pyarrow", "pydantic", "safetensors", "scipy")
-_SOURCE_SUFFIXES = (".py", ".c", ".html")
+_SOURCE_SUFFIXES = (".py", ".c", ".html", ".js")
 _CORE = Path(greedy_core.__file__).parent
 
 

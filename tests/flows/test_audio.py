@@ -17,7 +17,7 @@ def test_the_guide_goes_from_a_folder_of_clips_to_a_served_model(services, cli):
 
     chosen = greedy.to_label("whistles", "whistles", 3, "next.csv")
     page = Path("next.html").read_text(encoding="utf-8")
-    assert page.count("<audio") == 3
+    assert page.count("data:audio/") == 3
     assert base64.b64encode(Path("whistles", chosen["file"][0]).read_bytes()).decode() in page
 
     packed = next(Path(services).rglob("MLmodel")).parent

@@ -6,7 +6,6 @@ import mlflow.pyfunc
 import numpy as np
 import pandas as pd
 import pytest
-from PIL import Image
 
 import greedy
 from greedy_tasks.versions.register import OUT_OF_FOLD
@@ -82,28 +81,12 @@ def test_rows_to_label_are_chosen_before_any_has_a_label(cli):
     Path("some.csv").write_text("\n".join([lines[0], ",,,,", *lines[1:]]))
     answer = cli("to-label", "churn", "some.csv", "-n", 20, "-o", "next.csv", "--json").json
     chosen = pd.read_csv("next.csv", dtype={"id": str})
-    assert (answer["rows"], answer["page"], list(chosen)) == (20, None, ["row", *table])
+    assert (answer["rows"], answer["page"]) == (20, "next.html")
+    assert list(chosen) == ["row", "row_key", *table.columns.drop("churned"), "suggested", "label"]
     assert chosen["id"].tolist() == table["id"][chosen["row"] - 1].tolist()  # the empty row has a position too
     assert chosen["row"].is_unique and chosen["row"].min() > 150
     assert sorted(greedy.to_label("churn", table, 1000)["row"]) == list(range(150, 200))
     assert cli("to-label", "churn", "some.csv", "-o", "some.csv").code == 2
-
-
-def test_photos_to_label_are_shown_on_a_page():
-    for number in range(30):
-        folder = Path("photos", "unlabelled" if number >= 6 else "dark" if number % 2 else "light")
-        folder.mkdir(parents=True, exist_ok=True)
-        pixels = np.random.default_rng(number).integers(0, 100, (8, 8, 3)) + (0 if number % 2 else 150)
-        Image.fromarray(pixels.astype(np.uint8)).save(folder / f"<{number}>.png")
-    layers = [{"kind": "autoencoder", "units": 4, "epochs": 2}]
-    greedy.run({"name": "photos", "data": {"train": "photos"}, "layers": layers})
-
-    chosen = greedy.to_label("photos", "photos", 5, "next.csv")
-    assert list(chosen) == ["row", "file"]
-    assert chosen["file"].str.startswith("unlabelled/").all()
-    page = Path("next.html").read_text()
-    assert page.count("<img") == 5
-    assert chosen["file"][0].replace("<", "&lt;").replace(">", "&gt;") in page
 
 
 def test_a_warm_start_goes_on_from_the_champion_and_only_if_there_are_new_rows():

@@ -51,5 +51,5 @@ def test_a_report_without_test_rows_shows_no_training_score(services):
 def test_advice_comes_at_once_and_applies(home, cli):
     assert "a glob that fits them all" in cli("plan", table_spec(), "--set", "data.train=[a.csv, b.csv]").err
     # No such model exists, so these are refused before it is even looked for.
-    assert "Excel opens a .csv" in cli("to-label", "churn", "train.csv", "-o", "next.xlsx").err
+    assert "Excel opens a .csv" in cli("to-label", "churn", "train.csv", "-o", "next.xls").err
     assert "can't be written" in cli("to-label", "churn", "train.csv", "-o", "train.csv/next.csv").err

@@ -43,4 +43,4 @@ def test_a_second_version_is_judged_on_the_test_readings(services):
 
     chosen = greedy.to_label("weekly", new.drop(columns="activity"), 5)
     assert len(chosen) == 5
-    assert chosen["step"].tolist() == new["step"][chosen["row"]].tolist()
+    assert new["step"][chosen["row"]].between(chosen["start"].to_numpy(), chosen["end"].to_numpy()).all()

@@ -6,7 +6,7 @@ import torch
 from ...datasets.leaks import explained_share
 from ...readers.hashes import array_hashes
 from ...readers.raw import find_all, listed
-from ..labelling import narrowed
+from ..worth_labelling import narrowed
 from .entrant import Entrant
 from .matching import FEWEST_MOVED, MOVED, NONE, Matching
 

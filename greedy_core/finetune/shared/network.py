@@ -55,7 +55,7 @@ class NetworkSettings(TunerSettings):
         disturbances = self.disturbances_for(stack, data.layout)
         copies = Copies(data.subset(labels.known), disturbances, Random(derive_seed(seed, "views")))
         guesses = GUESSES if self.guesses is None else self.guesses
-        unlabelled = data.subset(labels.some_unknown(guesses if labels.task.classes else 0, seed))
+        unlabelled = data.subset(labels.some_unknown(guesses if labels.task.choices else 0, seed))
         probe = Probe(stack.encode(data.sample(SAMPLE_ROWS)), stack.output_layout(data.layout), labels.task, device)
         with TemporaryDirectory() as folder:
             codes = encoded_copies(stack, copies, Path(folder, "copies"), device)

@@ -4,7 +4,7 @@ import inspect
 import json
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
@@ -128,14 +128,17 @@ class Network(ABC):
             raise InputError(f"{self.name} gives other codes each time that it is run. Choose another model.")
         return first.shape[1]
 
-    @torch.no_grad()
     def encode(self, items: Sequence[Any], device: torch.device) -> Tensor:
         """A code for each item, on the CPU. It is the one that the item gets alone."""
+        return torch.stack(self._each(lambda batch: self._encode_batch(batch, device).cpu(), items, device))
+
+    @torch.no_grad()
+    def _each(self, of_batch: Callable[[list[Any]], Iterable[Any]], items: Sequence[Any], device: torch.device) -> list:
         with self.turn:
             batches = _batches_of_one_size(self._sizes(items))
             self.model.to(device)
-            codes = [self._encode_batch([items[index] for index in batch], device).cpu() for batch in batches]
-        return torch.cat(codes)[np.argsort(list(chain(*batches)))]
+            found = [result for batch in batches for result in of_batch([items[index] for index in batch])]
+        return [found[place] for place in np.argsort(list(chain(*batches)))]
 
     @abstractmethod
     def _sizes(self, items: Sequence[Any]) -> list[Hashable]: ...
@@ -188,11 +191,28 @@ class TextNetwork(Network):
     def _sizes(self, items: Sequence[str]) -> list[Hashable]:
         return [len(tokens) for tokens in self._tokenize(items, self.most_tokens)["input_ids"]]
 
+    def codes_and_words(
+        self, texts: Sequence[str], device: torch.device, of_words: Callable[[Tensor], Tensor]
+    ) -> list[tuple[Tensor, Tensor]]:
+        """Each text's code, and what the function makes of its tokens, less the two that mark its ends."""
+
+        def of_batch(batch: list[str]) -> Iterable[tuple[Tensor, Tensor]]:
+            tokens = self._tokens(batch, device).cpu()
+            return zip(self._pooled(tokens), map(of_words, tokens[:, 1:-1]), strict=True)
+
+        return self._each(of_batch, texts, device)
+
     def _encode_batch(self, items: list[str], device: torch.device) -> Tensor:
-        inputs = self._tokenize(items, self.most_tokens, return_tensors="pt").to(device)
+        return self._pooled(self._tokens(items, device))
+
+    def _tokens(self, texts: list[str], device: torch.device) -> Tensor:
+        """As [texts, tokens, units]."""
+        inputs = self._tokenize(texts, self.most_tokens, return_tensors="pt").to(device)
         if not inputs["input_ids"].numel():  # empty texts, for a tokenizer that marks no ends
-            return torch.zeros(len(items), self.model.config.hidden_size)
-        tokens = self.model(**inputs).last_hidden_state  # [texts, tokens, units]
+            return torch.zeros(len(texts), 1, self.model.config.hidden_size)
+        return self.model(**inputs).last_hidden_state
+
+    def _pooled(self, tokens: Tensor) -> Tensor:
         if self.pooling == "cls":
             codes = tokens[:, 0]
         elif self.pooling == "max":

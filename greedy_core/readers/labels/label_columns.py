@@ -11,9 +11,11 @@ from ..raw import find, listed, name_key, origin
 from ..source import Source
 from ..tables.cells import written_cells
 from .file_names import FileNames
+from .keys import KEY
 from .label_tables import LABEL
 
 ROW = "row"  # the column in which `to-label` writes each row's position, from 0
+SUGGESTED = "suggested"  # and the model's own answer, which is never a label
 _INDEX = re.compile(r"column 1|unnamed: 0")  # as pandas saves one
 _TRIED_NAMES = 200  # of a column, to see whether it names files
 
@@ -35,7 +37,7 @@ def file_column(table: pd.DataFrame, files: FileNames, id_column: str | None, ta
         return None
     if key := find(table, id_column):
         return key
-    others = [name for name in table if name not in (find(table, target), find(table, LABEL), find(table, ROW))]
+    others = [name for name in table if name not in {find(table, own) for own in (target, LABEL, ROW, KEY, SUGGESTED)}]
     named = [name for name in others if not _is_index(name) or table.attrs.get("headerless")]
     counts = {name: _files_named(table[name], files) for name in named}
     most = max(counts.values(), default=0)
@@ -54,7 +56,8 @@ def file_column(table: pd.DataFrame, files: FileNames, id_column: str | None, ta
 
 def label_column(table: pd.DataFrame, target: str | None, key: Any, data_columns: list[Any]) -> Any:
     """The column that is named as the labels are, or else the only one that could hold them."""
-    others = [name for name in table if name != key]
+    ours = {find(table, name) for name in (KEY, SUGGESTED)} - {find(table, target)}
+    others = [name for name in table if name != key and name not in ours]
     if not others:
         raise InputError(f'{origin(table)} has only the ids, in "{key}". Add a column with their labels.')
     if len(others) > 1:
@@ -62,7 +65,8 @@ def label_column(table: pd.DataFrame, target: str | None, key: Any, data_columns
     not_in_data = [name for name in others if find(data_columns, str(name)) is None]
     filled = [name for name in not_in_data if table[name].notna().any()]
     only = next((names[0] for names in (others, not_in_data, filled) if len(names) == 1), None)
-    column = find(others, target) or find(others, LABEL) or only
+    named = list(dict.fromkeys(filter(None, [find(others, target), find(others, LABEL)])))
+    column = next((name for name in named if table[name].notna().any()), next(iter(named), only))
     if column is None:
         raise InputError(
             f"{origin(table)} has the columns {listed(table.columns)}, and any of them could hold the labels. "

@@ -1,15 +1,14 @@
 """Joining a file of labels to the rows that they belong to."""
 
-import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from itertools import pairwise
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ...errors import InputError
+from ..folders import as_people_sort
 from ..hashes import id_hashes, row_hashes
 from ..notes import Notes
 from ..raw import Raw, find, find_all, listed
@@ -17,8 +16,9 @@ from ..reading import Reading
 from ..source import Source
 from ..tables.cells import Cells, label_cells, written_cells
 from .file_names import NONE, FileNames, file_numbers
-from .label_columns import ROW, file_column, label_column, refuse_unused_keys, with_false_header_as_row
-from .label_tables import LABEL, labels_at, read_label_table
+from .keys import KEY, file_hash, read_keys
+from .label_columns import ROW, SUGGESTED, file_column, label_column, refuse_unused_keys, with_false_header_as_row
+from .label_tables import LABEL, labels_at
 
 Keys = Callable[[Raw, np.ndarray], np.ndarray]  # from rows and their positions to what their labels know them by
 
@@ -26,25 +26,30 @@ Keys = Callable[[Raw, np.ndarray], np.ndarray]  # from rows and their positions 
 class LabelFile:
     """Gives each chunk of a source's rows its labels.
 
-    They go by the id, by the file's name, by the columns that both tables have, or by `row`. They go in order only
-    where nothing in the file says otherwise.
+    They go by the file's name, by the key that `to-label` wrote, by the id, by the columns that both tables have, or by
+    `row`. They go in order only where nothing in the file says otherwise.
     """
 
-    def __init__(self, paths: Sequence[Path], source: Source, id_column: str | None, target: str | None) -> None:
+    def __init__(
+        self, table: pd.DataFrame, notes: Notes, source: Source, id_column: str | None, target: str | None
+    ) -> None:
         self.source = source
-        self.notes = Notes()
-        self._table = read_label_table(paths, source.reading, [*filter(None, [id_column, target])], self.notes)
+        self.notes = notes
+        self._table = table
         self.name = self._table.attrs["file"]
         self._keys: Keys | None = None
         self._rows = 0
         self._data_columns = list(source.first_chunk().columns) if source.has_columns else []
 
+        self._written_keys = find(table.columns, KEY)
         files = FileNames(source.paths) if source.has_a_row_per_file else None
         if files:
             self._table = with_false_header_as_row(self._table, files, target)
         key = file_column(self._table, files, id_column, target) if files else find(self._table, id_column)
         self.column = label_column(self._table, target, key, self._data_columns)
         self.labels = self._table[self.column]
+        if not files and self._joined_by_written_keys(key):
+            return
         if key is None:
             self._join_without_a_key()
         elif files:
@@ -57,6 +62,11 @@ class LabelFile:
     @property
     def in_order(self) -> bool:
         return self._keys is None
+
+    @property
+    def is_lost(self) -> bool:
+        """Whether it has labels, and none has found its row."""
+        return not self.in_order and len(self._found) > 0 and not self._found.any()
 
     @property
     def column_in_data(self) -> str | None:
@@ -81,8 +91,8 @@ class LabelFile:
         self._found[positions[positions >= 0]] = True
         return labels_at(self.labels, positions, self.name)
 
-    def finish(self) -> list[str]:
-        """Check that the labels fitted the rows, and return notes."""
+    def finish(self, others_fit: bool) -> list[str]:
+        """Check that the labels fitted the rows, and return notes. Where other files fit, its rows may have gone."""
         if self._keys is None:
             self._check_order()
         elif not self._found.all():
@@ -90,12 +100,58 @@ class LabelFile:
             noun = "names" if self.source.has_a_row_per_file else "ids"
             cause = f"{self.name}: {len(lost):,} {noun}, such as {listed(lost[:3])}, match no row of "
             cause += f"{self.source.name}."
-            if not self._found.any():
+            if self.is_lost and not others_fit:
                 raise InputError(f"{cause} Name the rows the same way in both, leading zeros included.")
             self.notes.append(cause)
         return list(self.notes)
 
+    def _joined_by_written_keys(self, id_column: Any) -> bool:
+        """Join by the keys that `to-label` wrote, if they fit. Unlike a row's cells, they outlive any spreadsheet."""
+        if self._written_keys is None:
+            return False
+        table = self._table
+        reading = self.source.reading
+        others = [str(name) for name in table if name not in (self.column, self._written_keys)]
+        shared = find_all(self._data_columns, [name for name in others if not find([ROW, SUGGESTED], name)])
+
+        def of_rows(raw: Raw, _: object) -> np.ndarray:
+            own = raw[[name for name in shared.values() if name in raw]] if self.source.has_columns else raw
+            return row_hashes(own, reading, id_column, ())
+
+        def of_lines(lines: pd.DataFrame) -> np.ndarray:
+            """A line that was added by hand has no key, and goes by its cells."""
+            hashes, is_key = read_keys(lines[self._written_keys])
+            if not is_key.all():
+                keys = Cells(lines[self._written_keys], reading)
+                keys.refuse(~is_key & (not shared), "this is no key that `to-label` wrote. Restore it.")
+                hashes[~is_key] = row_hashes(lines[list(shared)][~is_key], reading, id_column, ())
+            return hashes
+
+        written, is_key = read_keys(table[self._written_keys])
+        if shared and not any(np.isin(written[is_key], of_rows(raw, None)).any() for raw in self.source):
+            return False
+        self._join([*dict.fromkeys([*filter(None, [id_column]), self._written_keys, *shared])], of_lines, of_rows)
+        return True
+
+    def _with_ties_broken(self, names: pd.Series, files: FileNames) -> pd.Series:
+        """A name that fits several files becomes the path of the one whose content has the line's key."""
+        if self._written_keys is None:
+            return names
+        names = names.astype(object)
+        for line, (name, wanted) in enumerate(zip(names, read_keys(self._table[self._written_keys])[0], strict=True)):
+            fitting = files.fitting(str(name))
+            same = [
+                files.paths[number]
+                for number in fitting
+                if len(fitting) > 1 and file_hash(files.paths[number]) == wanted
+            ]
+            if same:
+                names.iloc[line] = str(same[0])
+        return names
+
     def _join_by_file(self, key: Any, files: FileNames) -> None:
+        self._table[key] = self._with_ties_broken(self._table[key], files)
+
         def numbers(table: pd.DataFrame) -> np.ndarray:
             """Each line that names no file gets a negative number of its own."""
             found = file_numbers(written_cells(table[key]), files)
@@ -105,7 +161,7 @@ class LabelFile:
 
     def _join_without_a_key(self) -> None:
         table = self._table
-        others = [name for name in table if name != self.column]
+        others = [name for name in table if name != self.column and not find([KEY, SUGGESTED], str(name))]
         shared = {} if table.attrs.get("headerless") else find_all(self._data_columns, [*map(str, others)])
         row = find(others, ROW)
         if row and row not in shared:
@@ -163,7 +219,7 @@ class LabelFile:
                 f"row, NaN or an empty cell for none; or give {fix}."
             )
         for first, second in pairwise(self.source.paths):
-            if _as_people_sort(first) > _as_people_sort(second):
+            if as_people_sort(first) > as_people_sort(second):
                 raise InputError(
                     f"{self.name} goes by the order of the files, in which {first.name} could come before "
                     f"{second.name} or after it. Give {fix}, or give the files' numbers leading zeros."
@@ -176,9 +232,3 @@ def _positions(column: pd.Series) -> np.ndarray:
     is_position = (numbers >= 0) & (numbers % 1 == 0)
     cells.refuse(~is_position, "this should be a row's position, counted from 0.")
     return numbers.astype(int)
-
-
-def _as_people_sort(path: Path) -> list[list[int | str]]:
-    """A key by which 2 comes before 10, and letter case doesn't count."""
-    pieces = [re.split(r"(\d+)", part.casefold()) for part in path.parts]
-    return [[int(piece) if place % 2 else piece for place, piece in enumerate(part)] for part in pieces]

@@ -17,15 +17,37 @@ from ..tables.decoding import as_utf8, lines_of
 from ..tables.header import Expected
 from ..tables.spelling import GAPS, to_number
 from ..tables.table_files import read_header
+from ..write import without_guard
+from . import label_studio
 
 LABEL = "label"
 
 
-def read_label_table(paths: Sequence[Path], reading: Reading, names: Sequence[str], notes: Notes) -> pd.DataFrame:
-    """The file as a table, in which empty rows keep their places. `names` are columns that it may have.
+def read_label_table(paths: Sequence[Path], reading: Reading, names: Sequence[str]) -> tuple[pd.DataFrame, Notes]:
+    """The files as a table, in which empty rows keep their places. `names` are columns that it may have.
 
     A vector or a list is one column, and is marked `is_list`.
     """
+    notes = Notes()
+    if paths[0].suffix.lower() == ".json":
+        table = pd.concat([label_studio.read_export(path, notes) for path in paths])
+        table.attrs["file"] = paths[0].name
+    else:
+        table = _read(paths, reading, names, notes)
+    attrs = dict(table.attrs)
+    if label_studio.ROW in table:
+        table = label_studio.as_label_table(table, attrs["file"])
+    if find(table.columns, "suggested"):  # it came from `to-label`
+        table = table.rename(columns=without_guard).apply(_without_guards)
+    table.attrs = attrs
+    return table, notes
+
+
+def _without_guards(cells: pd.Series) -> pd.Series:
+    return cells.map(without_guard, na_action="ignore").astype(cells.dtype) if cells.dtype.kind == "O" else cells
+
+
+def _read(paths: Sequence[Path], reading: Reading, names: Sequence[str], notes: Notes) -> pd.DataFrame:
     source = Source(paths, reading, Expected(names, family="table", lists={}), keep_empty=True)
     if not source.has_columns:
         table = _from_array(np.concatenate(list(source)), source.name)

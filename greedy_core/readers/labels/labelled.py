@@ -15,33 +15,35 @@ from ..tables.cells import Cells, label_cells
 from ..tables.spelling import spell, value_key
 from .class_folders import folder_labels
 from .label_files import LabelFile
-from .timed_labels import TimedLabels, are_timed
+from .label_folder import AnyLabels, label_files_in, open_labels
+from .near_misses import MOST_WORDS, refuse_near_misses, words_of
+from .timed_labels import are_timed
+from .timing import Timing
 
 
 @dataclass
 class Labelled:
-    """A source's chunks, each with its labels: those of a column or of the files' folders, and those of a file."""
+    """A source's chunks, each with its labels: those of a column or of the files' folders, and those of files."""
 
     source: Source
     label_paths: Sequence[Path] | None
     id: str | None
     target: str | None  # once the first chunk is read, this may be a column that the file of labels names
     classes: Sequence[object] = ()
+    timing: Timing | None = None  # for a table of readings
     notes: Notes = field(default_factory=Notes)  # complete once every chunk has been read
 
     def __iter__(self) -> Iterator[tuple[Raw, pd.Series | None]]:
         self.notes = Notes()
-        if self.label_paths and self.source.has_a_row_per_frame:
-            timed = TimedLabels(self.label_paths, self.source.reading, self.target, self.source.recordings)
-            yield from ((raw, timed.of(raw)) for raw in self.source)
-            self.notes += timed.notes
-        elif self.source.can_be_read_by_frame and are_timed(self.label_paths, self.source.reading):
+        paths = label_files_in(self.label_paths)
+        is_a_clip_a_row = self.source.can_be_read_by_frame and not self.source.has_a_row_per_frame
+        if is_a_clip_a_row and are_timed(paths, self.source.reading):
             raise InputError(
                 "These labels have a start and an end, but the model gives each clip one label. "
                 "Give one label a clip, or train a model on timed labels."
             )
-        elif self.label_paths:
-            yield from self._with_file(LabelFile(self.label_paths, self.source, self.id, self.target))
+        if paths:
+            yield from self._with_files(open_labels(paths, self.source, self.id, self.target, self.timing))
         else:
             yield from self._with_own_labels(self._folders())
         self.notes = Notes([*self.source.notes, *self.notes])
@@ -60,28 +62,42 @@ class Labelled:
                 yield raw, None if name is None else raw[name]
             row += raw.shape[0]
 
-    def _with_file(self, file: LabelFile) -> Iterator[tuple[Raw, pd.Series | None]]:
+    def _with_files(self, files: list[AnyLabels]) -> Iterator[tuple[Raw, pd.Series | None]]:
         if self.source.expected.lists is None:  # a model has settled what its features are
-            self.target = self.target or file.column_in_data
-        if file.in_order:
-            self._keep_labelled_empty_rows(len(file.labels))
-        for raw, own in self._with_own_labels(self._folders_beside(file)):
-            given = file.of(raw)
-            yield raw, given if own is None else self._merged(own, given, file.name)
-        self.notes += file.finish()
+            self.target = self.target or next(filter(None, (file.column_in_data for file in files)), None)
+        if isinstance(files[0], LabelFile) and files[0].in_order:
+            self._keep_labelled_empty_rows(len(files[0].labels))
+        known = {value_key(str(name)) for name in self.classes}
+        for raw, labels in self._with_own_labels(self._folders_beside(files)):
+            if labels is not None and len(known) < MOST_WORDS:
+                known |= set(words_of(label_cells(labels, self.source.reading)))
+            for file in files:
+                given = file.of(raw)
+                labels = given if labels is None else self._merged(labels, given, file.name)
+            yield raw, labels
+        any_fits = any(file.labels.notna().any() and not file.is_lost for file in files)
+        for file in files:
+            self.notes += file.finish(any_fits)
+            if not (isinstance(file, LabelFile) and file.in_order):  # a whole list is no work of a person's fingers
+                cells = label_cells(file.labels, self.source.reading)
+                refuse_near_misses(cells, known)
+                known |= set(words_of(cells))
 
-    def _folders_beside(self, file: LabelFile) -> pd.Series | None:
-        """The folders' classes. If the file labels what is in them and never as they do, they only sort the files."""
+    def _folders_beside(self, files: list[AnyLabels]) -> pd.Series | None:
+        """The folders' classes. If files label what is in them and never as they do, they only sort the rows."""
         folders = self._folders()
         if folders is None:
             return None
-        given = label_cells(file.of_files(), self.source.reading)
+        by_file = [label_cells(file.of_files(), self.source.reading) for file in files if isinstance(file, LabelFile)]
         names = folders.dropna().unique()
-        known = {*given.keys, *(value_key(str(name)) for name in self.classes)}
+        known = {*(word for given in by_file for word in (*given.keys, *words_of(given)))}
+        known |= {value_key(str(name)) for name in self.classes}
         is_shared = any(value_key(name) in known for name in names)
-        if is_shared or not given.present[folders.notna().to_numpy()].any():
+        if is_shared or not any(given.present[folders.notna().to_numpy()].any() for given in by_file):
             return folders
-        self.notes.append(f"The folders {listed(names, 3)} were not taken as classes, since {file.name} has others.")
+        self.notes.append(
+            f"The folders {listed(names, 3)} were not taken as classes, since {files[0].name} has others."
+        )
         return None
 
     def _merged(self, own: pd.Series, given: pd.Series, file: str) -> pd.Series:
@@ -89,6 +105,8 @@ class Labelled:
         own_cells, given_cells = (label_cells(labels, self.source.reading) for labels in (own, given))
         if own.isna().all():
             return given
+        if given.isna().all():
+            return own
         both = own_cells.present & given_cells.present
         differ = both & (own_cells.row_keys() != given_cells.row_keys())
         self.notes.tally(f"Rows that had a label already took that of {file}", both.sum())

@@ -12,11 +12,9 @@ from ..raw import Raw, find, listed, no_column
 from ..reading import Reading
 from ..sound.mel import FRAMES_A_SECOND
 from ..sound.recordings import Recordings
-from ..source import Source
 from ..tables.cells import Cells, label_cells, written_cells
-from ..tables.header import Expected
 from .file_names import NONE, ExactFileNames, file_numbers
-from .label_tables import LABEL, labels_at
+from .label_tables import LABEL, labels_at, read_label_table
 
 COLUMNS = ("file", "start", "end")
 OVERRUN = 0.05  # seconds that a label may end after its file does, as rounding to tenths makes it
@@ -24,31 +22,30 @@ OVERRUN = 0.05  # seconds that a label may end after its file does, as rounding 
 
 def are_timed(paths: Sequence[Path] | None, reading: Reading) -> bool:
     """Whether these files of labels are a table with a start and an end."""
-    if not paths:
-        return False
-    source = _source(paths, reading, None)
-    if not source.has_columns:
-        return False
-    names = source.first_chunk().columns
+    names = read_label_table(paths[:1], reading, COLUMNS)[0].columns if paths else []
     return bool(find(names, "start") and find(names, "end"))
 
 
 class TimedLabels:
     """Gives each frame the label of the stretch that holds its time. A stretch holds its start, but not its end."""
 
+    column_in_data = None
+    is_lost = False  # a file that fits no recording is refused at once
+
     def __init__(self, paths: Sequence[Path], reading: Reading, target: str | None, recordings: Recordings) -> None:
-        source = _source(paths, reading, target)
-        self.name = source.name
-        if not source.has_columns:
+        names = [*COLUMNS, target or LABEL]
+        tables, notes = zip(*(read_label_table([path], reading, names) for path in paths), strict=True)
+        self.name = tables[0].attrs["file"]
+        if tables[0].attrs.get("is_vector"):
             raise InputError(f"{self.name} is not a table. Give timed labels as one of file, start, end and label.")
-        self._table = pd.concat(list(source))
+        self._table = pd.concat(tables)
         self._table.attrs["file"] = self.name
         self._reading = reading
         self._recordings = recordings
-        self.notes = Notes(source.notes)
+        self.notes = Notes(note for own in notes for note in own)
 
-        self._labels = self._column(target or LABEL)
-        is_labelled = written_cells(self._labels).where(bool)
+        self.labels = self._column(target if target and find(self._table.columns, target) else LABEL)
+        is_labelled = written_cells(self.labels).where(bool)
         self._files = self._find_files(is_labelled)
         self._row_of_frame = self._place(np.flatnonzero(is_labelled & (self._files != NONE)))
         self._frames_given = 0
@@ -57,7 +54,10 @@ class TimedLabels:
         """The labels of the next chunk of frames."""
         first = self._frames_given
         self._frames_given += len(raw)
-        return labels_at(self._labels, self._row_of_frame[first : self._frames_given], self.name)
+        return labels_at(self.labels, self._row_of_frame[first : self._frames_given], self.name)
+
+    def finish(self, others_fit: bool) -> list[str]:
+        return list(self.notes)
 
     def by_file(self, column: str) -> pd.DataFrame:
         """Each recording's value in a column that is about whole files, such as the speaker."""
@@ -108,7 +108,7 @@ class TimedLabels:
         too_short = rows[firsts == stops]
         self.notes.tally("Labels too short to hold a frame were skipped", len(too_short), map(self._row, too_short))
 
-        kinds, _ = pd.factorize(label_cells(self._labels, self._reading).row_keys())
+        kinds, _ = pd.factorize(label_cells(self.labels, self._reading).row_keys())
         row_of_frame = np.full(self._recordings.lengths.sum(), NONE, np.int32)
         for row, first, stop in zip(rows, firsts, stops, strict=True):
             earlier = row_of_frame[first:stop]
@@ -145,11 +145,6 @@ class TimedLabels:
 
     def _row(self, position: int) -> str:
         return f"{self.name}, row {self._table.index[position]}"
-
-
-def _source(paths: Sequence[Path], reading: Reading, target: str | None) -> Source:
-    expected = Expected([*COLUMNS, target or LABEL], family="table")
-    return Source(paths, reading, expected, keep_empty=True)
 
 
 def _frames_before(seconds: np.ndarray) -> np.ndarray:

@@ -250,5 +250,13 @@ def written_cells(series: pd.Series) -> Cells:
 def label_cells(labels: Any, reading: Reading) -> Cells:
     """Labels as cells, in which fewer words mean a gap than in other columns."""
     series = labels if isinstance(labels, pd.Series) else pd.Series(labels, name="label")
+    first = series.dropna()[:1] if series.dtype.kind == "O" and not isinstance(series.dtype, pd.StringDtype) else ()
+    if any(isinstance(label, list | tuple | np.ndarray) for label in first):
+        series = series.astype(object).map(_tags_joined)
     kept = {label.strip().casefold() for label in reading.keep_labels}
     return Cells(series, reading, _LABEL_GAPS - kept)
+
+
+def _tags_joined(label: object) -> object:
+    """Parquet and JSON may hold a row's tags as a list."""
+    return "|".join(map(spell, label)) or "none" if isinstance(label, list | tuple | np.ndarray) else label

@@ -53,7 +53,7 @@ def score_notes(store: Store, spec: Spec, parts: Parts) -> list[str]:
 
 
 def out_of_fold_table(store: Store, record: FoldsRecord, prepared: Prepared) -> pd.DataFrame:
-    """Each scored row's place among the training rows, its fold and its label, and then what `predict` writes."""
+    """Each scored row's position, fold, label, place in the files and dispute, and then what `predict` writes."""
     assert prepared.labels is not None and prepared.target is not None
     found = out_of_fold(store, record)
     labels = prepared.labels.subset(prepared.labels.known.new_tensor(found.rows))
@@ -61,4 +61,7 @@ def out_of_fold_table(store: Store, record: FoldsRecord, prepared: Prepared) -> 
     table.insert(0, "training_row", found.rows)
     table.insert(1, "fold", found.folds)
     table.insert(2, "label", prepared.target.decode(labels.targets.numpy())["prediction"])
+    table.insert(3, "place", prepared.places(found.rows))
+    scored = found.scored(prepared.labels)
+    table.insert(4, "dispute", prepared.target.disputes(scored.outputs, scored.truth))
     return table

@@ -62,7 +62,7 @@ def store_new_codes(store: Store, layer: Layer, data: Data) -> Layer:
 
 
 def _key(layer: Hub) -> str:
-    return digest_of({"codes of": layer.settings.digest, "version": layer.settings.version})
+    return digest_of({"codes of": " ".join(layer.identity), "version": layer.settings.version})
 
 
 def _stored(store: Store, layer: Hub) -> Path | None:

@@ -29,6 +29,6 @@ def export_version(services: Services, version: Version, output: Path, **options
         "bytes": len(exported.content),
         "inputs": exported.inputs,
         "outputs": exported.outputs,
-        "classes": list(model.target.classes) if model.target and model.predicts else [],
+        "classes": list(model.target.choices) if model.target and model.predicts else [],
         "notes": exported.notes,
     }

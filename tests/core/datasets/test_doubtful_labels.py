@@ -99,10 +99,10 @@ def test_classes_that_only_resemble_those_are_kept(labels, tmp_path):
 
 
 @pytest.mark.parametrize("cell", ["{}|{}", "{}; {}", "{}, {}", "['{}', '{}']", "{}/{}", "{} + {}"])
-def test_several_tags_in_a_cell_are_refused(cell, tmp_path):
+def test_several_tags_in_a_cell_are_not_taken_for_classes(cell, tmp_path):
     labels = ["card", "refund", "fee", cell.format("card", "refund"), cell.format("refund", "fee")]
     with pytest.raises(InputError, match="several tags"):
-        labelled(tmp_path, labels)
+        labelled(tmp_path, labels, task=None if "/" in cell or "+" in cell else "classification")
     assert len(labelled(tmp_path, labels, keep_labels=[labels[-1]]).target.classes) == 5
 
 

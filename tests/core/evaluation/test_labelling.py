@@ -1,6 +1,6 @@
 import torch
 
-from greedy_core.evaluation.labelling import choose, importance
+from greedy_core.evaluation.worth_labelling import choose, importance
 from greedy_core.task import numbered
 
 CLUSTER = torch.arange(300) % 6
