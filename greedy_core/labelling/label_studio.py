@@ -6,7 +6,7 @@ from typing import Any
 from xml.etree import ElementTree
 
 from ..readers.labels.label_columns import SUGGESTED
-from ..readers.labels.label_studio import CHOICE, ROW, TYPED
+from ..readers.labels.label_studio import CHOICE, NEW_LABEL, NEW_TAGS, ROW
 from ..readers.labels.tags import NONE, SEPARATOR
 from .cards import Card
 from .question import Question
@@ -57,8 +57,9 @@ def configuration(cards: Sequence[Card], question: Question) -> str:
             )
             for name in names:
                 ElementTree.SubElement(choices, "Choice", value=name)
+        typed = NEW_TAGS if question.kind == "tags" else NEW_LABEL
         ElementTree.SubElement(
-            view, "TextArea", name=TYPED, toName=SHOWN, placeholder="Another label", maxSubmissions="1"
+            view, "TextArea", name=typed, toName=SHOWN, placeholder="Another label", maxSubmissions="1"
         )
     ElementTree.indent(view)
     return ElementTree.tostring(view, encoding="unicode") + "\n"

@@ -37,6 +37,14 @@ function element(tag, text, ...children) {
 const suggestion = () => job.cards[state.at]?.cells.suggested ?? "";
 const tagsIn = (label) => label.split("|").filter((tag) => tag && tag !== NONE);
 
+// A label that is one digit or letter is its own key. The others take the free keys in turn.
+function keyOf(choice) {
+  const isOwnKey = (name) => name.length === 1 && KEYS.includes(name);
+  if (isOwnKey(choice)) return choice;
+  const free = [...KEYS].filter((key) => !state.choices.includes(key));
+  return free[state.choices.filter((name) => !isOwnKey(name)).indexOf(choice)];
+}
+
 function goTo(place) {
   state.at = Math.max(0, Math.min(place, job.cards.length));
   ticked = new Set(tagsIn(state.labels[state.at] || suggestion()));
@@ -85,7 +93,7 @@ function matching() {
 
 function showChoices() {
   const buttons = matching().map((choice) => {
-    const key = KEYS[state.choices.indexOf(choice)];
+    const key = keyOf(choice);
     const button = element("button", choice, ...(key ? [element("kbd", key)] : []));
     button.setAttribute("aria-pressed", kind === "tags" ? ticked.has(choice) : state.labels[state.at] === choice);
     button.classList.toggle("suggested", tagsIn(suggestion()).includes(choice));
@@ -172,7 +180,7 @@ function commandFor(event) {
     if (part("typed").value || ![" ", "Backspace"].includes(event.key) || event.repeat) return null;
   }
   if (event.target.tagName === "BUTTON" && ["Enter", " "].includes(event.key)) return null; // reached with Tab
-  const choice = event.key.length === 1 && state.choices[KEYS.indexOf(event.key.toLowerCase())];
+  const choice = state.choices.find((name) => keyOf(name) === event.key.toLowerCase());
   return COMMANDS.get(event.key) ?? (choice && (() => choose(choice)));
 }
 

@@ -126,6 +126,13 @@ def texts(first_layer):
     return Sample(data, [first_layer], {"kind": "self_training"}, rows, ("predict",))
 
 
+def tags(layers):
+    table = messages(40)
+    table["tags"] = table["topic"] + np.resize(["", "|again", ""], 40)
+    data = {"train": table[["text", "tags"]], "target": "tags", "task": "multilabel", "types": {"text": "text"}}
+    return Sample(data | {"folds": 0}, layers, {"kind": "linear"}, messages(5, start=40)[["text"]], ("predict",))
+
+
 def series(as_table):
     """Series of several lengths."""
     values, classes = waves(40, 20)
@@ -196,6 +203,8 @@ SAMPLES = {
         [],
         machine(30, 1).drop(columns="time"),
     ),
+    "tags": lambda: tags([{"kind": "ngrams", "units": 4}]),
+    "hub-words": lambda: tags([{"kind": "hub", "model": text_encoder(Path("wordy")), "words": 4}]),
     "table-evidence": lambda: with_evidence(churn({"kind": "knn"}, [])),
     "array-evidence": lambda: with_evidence(readings()),
 }

@@ -66,6 +66,8 @@ def label_column(table: pd.DataFrame, target: str | None, key: Any, data_columns
     filled = [name for name in not_in_data if table[name].notna().any()]
     only = next((names[0] for names in (others, not_in_data, filled) if len(names) == 1), None)
     named = list(dict.fromkeys(filter(None, [find(others, target), find(others, LABEL)])))
+    if find(table, SUGGESTED) and not named:
+        raise InputError(f'{origin(table)} has no column "{LABEL}". Add it; the suggestions are not read as labels.')
     column = next((name for name in named if table[name].notna().any()), next(iter(named), only))
     if column is None:
         raise InputError(

@@ -14,7 +14,10 @@ from .tags import SEPARATOR
 
 ROW = "greedy_row"  # the field that names a task's row. Label Studio overwrites such fields as `id`
 CHOICE = "label"  # the names of the controls
-TYPED = "new_label"
+NEW_LABEL = "new_label"  # which is typed, and takes the place of any choice
+NEW_TAGS = "new_tags"  # which are added to the choices
+_CONTROLS = [CHOICE, NEW_LABEL, NEW_TAGS]
+_COLUMNS = [ROW, *_CONTROLS, "updated_at"]
 
 
 def read_export(path: Path, notes: Notes) -> pd.DataFrame:
@@ -28,26 +31,24 @@ def read_export(path: Path, notes: Notes) -> pd.DataFrame:
             f"{path.name}: a .json file of labels must be Label Studio's export of the tasks that `to-label` wrote. "
             "Save other labels as CSV."
         ) from None
-    return pd.DataFrame(lines, range(1, len(lines) + 1), [ROW, CHOICE, TYPED, "updated_at"], object)
+    return pd.DataFrame(lines, range(1, len(lines) + 1), _COLUMNS, object)
 
 
 def _line(task: dict[str, Any], path: Path, notes: Notes) -> list[Any]:
     if "data" not in task:
-        return [task[ROW], task.get(CHOICE), task.get(TYPED), task.get("updated_at")]
+        return [task[ROW], *map(task.get, _COLUMNS[1:])]
     given = [found for found in task.get("annotations", []) if found["result"] and not found.get("was_cancelled")]
     given.sort(key=lambda found: str(found.get("updated_at")))
     answers = [{part["from_name"]: part["value"] for part in found["result"]} for found in given] or [{}]
     if any(answer != answers[-1] for answer in answers):
         notes.tally("Tasks whose annotations differ got the latest", examples=[f"{path.name}, task {task.get('id')}"])
-    return [task["data"][ROW], answers[-1].get(CHOICE), answers[-1].get(TYPED), None]
+    return [task["data"][ROW], *map(answers[-1].get, _CONTROLS), None]
 
 
 def as_label_table(export: pd.DataFrame, name: str) -> pd.DataFrame:
     """The columns that name each row, and its label. A flat export has a line for each annotation."""
-    export = export[export[ROW].notna()].reindex(columns=[ROW, CHOICE, TYPED, "updated_at"])
-    labels = [
-        SEPARATOR.join([*_values(chosen), *_values(typed)]) or None for chosen, typed in export.iloc[:, 1:3].values
-    ]
+    export = export[export[ROW].notna()].reindex(columns=_COLUMNS)
+    labels = [_label(*map(_values, answers)) for answers in export[_CONTROLS].to_numpy()]
     export = export.assign(**{CHOICE: labels}).sort_values("updated_at", kind="stable", na_position="first")
     is_superseded = export[CHOICE].notna() & export[ROW].where(export[CHOICE].notna()).duplicated(keep="last")
     export = export[~is_superseded].sort_index()
@@ -56,6 +57,10 @@ def as_label_table(export: pd.DataFrame, name: str) -> pd.DataFrame:
     except (ValueError, TypeError):
         raise InputError(f'{name}: the column "{ROW}" has been changed. Export the tasks again.') from None
     return table.assign(**{CHOICE: export[CHOICE].astype("string")})
+
+
+def _label(chosen: list[str], new_label: list[str], new_tags: list[str]) -> str | None:
+    return SEPARATOR.join(new_label or [*chosen, *new_tags]) or None
 
 
 def _values(answer: Any) -> list[str]:

@@ -78,6 +78,7 @@ class Labelled:
         any_fits = any(file.labels.notna().any() and not file.is_lost for file in files)
         for file in files:
             self.notes += file.finish(any_fits)
+            self.notes.tally("Files of labels in which none is filled in", file.labels.isna().all(), [file.name])
             if not (isinstance(file, LabelFile) and file.in_order):  # a whole list is no work of a person's fingers
                 cells = label_cells(file.labels, self.source.reading)
                 refuse_near_misses(cells, known)

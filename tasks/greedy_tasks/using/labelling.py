@@ -101,7 +101,8 @@ def _chosen(model: Model, survey: "_Survey", count: int) -> tuple[list[int], Any
         return choose(*codes, count), None
     outputs = torch.cat([model.tuned.predict(part) for part in candidates.parts()])
     chosen = choose(*codes, count, importance(model.target, outputs, survey.labels))
-    return chosen, model.target.decode(outputs[chosen].numpy())["prediction"]
+    answers = model.target.decode(outputs[chosen].numpy())["prediction"]
+    return chosen, answers.map(lambda value: float(f"{value:.5g}")) if answers.dtype.kind == "f" else answers
 
 
 @contextmanager

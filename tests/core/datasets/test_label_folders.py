@@ -42,6 +42,14 @@ def test_a_later_name_corrects_an_earlier_one_and_an_empty_cell_corrects_nothing
     assert "Of those, rows whose label round-10.csv changed: 1." in notes
 
 
+def test_suggestions_are_never_labels():
+    notes = []
+    assert labels({"1.csv": "row,id,suggested,label\n0,a,red,\n"}, notes=notes, id="id") == [None] * 4
+    assert "none is filled in: 1 (1.csv)" in notes[-1]
+    with pytest.raises(InputError, match='has no column "label"'):
+        labels({"1.csv": "row,id,suggested\n0,a,red\n"}, id="id")
+
+
 def test_a_file_whose_rows_have_all_gone_is_noted_if_another_fits():
     notes = []
     with pytest.raises(InputError, match="match no row"):
