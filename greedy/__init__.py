@@ -11,11 +11,11 @@ if TYPE_CHECKING:
     from .registry import models, promote, rollback
     from .serving import serve
     from .team import cancel, deploy, doctor, gc, result, submit
-    from .training import compare, finetune, plan, run, sample, sweep
+    from .training import compare, finetune, grow, plan, run, sample, sweep
     from .using import embed, evaluate, export, load, predict, score, to_label
 
 _MODULES = {
-    "training": ("run", "plan", "finetune", "sample", "sweep", "compare"),
+    "training": ("run", "plan", "finetune", "sample", "sweep", "grow", "compare"),
     "using": ("load", "predict", "embed", "score", "evaluate", "to_label", "export"),
     "serving": ("serve",),
     "registry": ("models", "promote", "rollback"),
@@ -38,6 +38,7 @@ __all__ = [
     "export",
     "finetune",
     "gc",
+    "grow",
     "load",
     "models",
     "plan",

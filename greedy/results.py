@@ -78,6 +78,21 @@ class SweepResult(TypedDict):
     layers_reused: int
 
 
+class GrowResult(TypedDict):
+    spec: dict[str, Any]  # as `run` takes it
+    grown: dict[str, Any]  # its layers, finetune and disturbances
+    changed: bool
+    summary: list[str]
+    metric: str
+    error: float | None  # corrected for the choosing; None if time ran out before any score
+    given_error: float | None
+    baselines: dict[str, float]
+    trials: list[dict[str, Any]]
+    report: str
+    run_id: str
+    flow_run_id: str
+
+
 class MethodResult(TypedDict):
     error: float  # a fraction, or the RMSE in the target's units
     interval: list[float]

@@ -58,7 +58,7 @@ def deploy(
     samples: int = 100,
     upload: bool = True,
 ) -> Deployed:
-    """Create or replace pretrain/NAME, finetune/NAME and sample/NAME. `chain` names those that follow a pretraining."""
+    """Create or replace the spec's deployments. `chain` names those that follow a pretraining."""
     from .training import opened
 
     services = open_services()

@@ -1,6 +1,7 @@
 """The jobs that run as flows. Each refuses bad input first, and only then starts or calls a Prefect server."""
 
 import os
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,7 +19,7 @@ from greedy_tasks.training.start import starting_point
 from greedy_tasks.using import samples
 from greedy_tasks.versions.registered import load_model
 
-from .results import CompareResult, Plan, RunResult, SampleResult, SweepResult
+from .results import CompareResult, GrowResult, Plan, RunResult, SampleResult, SweepResult
 
 SpecLike = str | os.PathLike[str] | Mapping[str, Any]
 
@@ -63,6 +64,26 @@ def sweep(spec: SpecLike, grid: Mapping[str, Sequence[Any]], overrides: Sequence
             from greedy_flows.sweep import sweep
 
             return cast(SweepResult, sweep(as_parameter(parsed), values))
+
+
+def grow(spec: SpecLike, overrides: Sequence[str] = (), *, minutes: float = 10) -> GrowResult:
+    """Choose the layers one at a time on the labels, and then the fine-tuner. `run` reuses the layers of its `spec`."""
+    began = time.time()
+    from greedy_core.growing.trials import Candidate, check_minutes  # its baselines are slow to import
+    from greedy_tasks.training.trials import data_to_grow_on
+
+    check_minutes(minutes)
+    services = open_services()
+    with opened(services, spec, overrides) as parsed:
+        data_to_grow_on(services.store, parsed)
+        document = as_parameter(parsed)
+        with prefect_api(services):
+            from greedy_flows.grow import grow
+
+            result = grow(document, minutes, began)
+    if isinstance(spec, Mapping):  # the files that were made for rows in memory have gone
+        document["data"] |= {name: rows for name, rows in spec["data"].items() if _is_in_memory(name, rows)}
+    return cast(GrowResult, result | {"spec": Candidate(**result["grown"]).within(document)})
 
 
 def compare(spec: SpecLike, overrides: Sequence[str] = (), *, repeats: int = 5) -> CompareResult:
@@ -125,8 +146,11 @@ def _as_setting(name: str, value: Any, scratch: Path, id_column: str | None) -> 
     """A setting of `data` as JSON, which a flow's parameters must be. Rows in memory go to a file."""
     if isinstance(value, os.PathLike):
         return os.fspath(value)
-    in_memory = name in ("train", "labels", "test", "test_labels") and not isinstance(value, str | None)
-    return str(save_raw(value, scratch, name, id_column)) if in_memory else value
+    return str(save_raw(value, scratch, name, id_column)) if _is_in_memory(name, value) else value
+
+
+def _is_in_memory(name: str, value: Any) -> bool:
+    return name in ("train", "labels", "test", "test_labels") and not isinstance(value, str | os.PathLike | None)
 
 
 def as_parameter(spec: Spec) -> dict[str, Any]:

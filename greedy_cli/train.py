@@ -100,6 +100,21 @@ def sweep(
 
 
 @app.command()
+def grow(
+    spec: SpecFile,
+    minutes: Annotated[float, typer.Option(help="It gives its best so far when these are up.")] = 10,
+    overrides: Overrides = None,
+    as_json: Json = False,
+) -> None:
+    """Print a spec whose layers and fine-tuner were chosen on this data's labels."""
+    result = greedy.grow(spec, overrides or (), minutes=minutes)
+    from greedy_core.suggest import written
+
+    text = written(result["spec"], [*result["summary"], f"The tree that was tried: {result['report']}"])
+    emit({**result, "yaml": text}, as_json, lambda _: print(text.rstrip()))
+
+
+@app.command()
 def compare(
     spec: SpecFile,
     repeats: Annotated[int, typer.Option(help="Seeds and label draws; with no test rows, folds. 2 to 100.")] = 5,

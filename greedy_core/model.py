@@ -161,6 +161,9 @@ class Model:
             raise InputError("Maps need photos, the task anomaly, and a `hub` layer or layers with `patch`.")
         threshold = detector and detector.alarms.threshold(false_alarms)
         raw, features = self._read(raw, notes)
+        coding = self.preprocessor.coding
+        if detector and coding.kind == "array" and not coding.layout.image and isinstance(features, np.ndarray):
+            features = coding.with_wild_values(features, raw, self.preprocessor.reading)
         maps = np.empty((0, 0, 0))
         if detector and with_maps:
             assert isinstance(features, np.ndarray)
@@ -173,6 +176,8 @@ class Model:
             answers |= {"p_value": detector.alarms.p_values(scores), "alarm": scores > threshold}
         if detector and explain is not None:
             blame = _in_parts(detector.blame, features)
+            if coding.kind == "table" and blame.shape[1] == coding.layout.width and not self.preprocessor.sequence:
+                blame = self.preprocessor.unfamiliar(raw).blamed(blame)
             answers.update(culprits(blame, self.preprocessor, self.stack, explain).items())
         index = raw.index if isinstance(raw, pd.DataFrame) else None
         names = self.preprocessor.names_of(raw) if detector else self.preprocessor.ids(raw)

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+import numpy as np
 import yaml
 
 from .errors import InputError
@@ -116,6 +117,20 @@ def suggest(
     return "\n".join(lines) + "\n"
 
 
+def written(spec: dict[str, Any], remarks: Sequence[str]) -> str:
+    """A spec in the form in which `init` writes one. A root that is the working folder goes without saying."""
+    lines = [f"# {_one_line(remark)}" for remark in remarks]
+    for name, value in spec.items():
+        if name == "data":
+            kept = {key: item for key, item in value.items() if (key, item) != ("root", str(Path.cwd().resolve()))}
+            lines += ["data:", *(f"  {key}: {_yaml(item)}" for key, item in kept.items())]
+        elif name == "layers" and value:
+            lines += ["layers:", *(f"  - {_yaml(layer)}" for layer in value)]
+        else:
+            lines.append(f"{name}: {_yaml(value)}")
+    return "\n".join(lines) + "\n"
+
+
 def _split_by_folders(paths: Sequence[Path], location: str) -> dict[str, str]:
     """`train` and `test` for a folder of photos or clips that has subfolders such as train, val and test."""
     held = folder_for_testing(data_files(paths, Notes()))
@@ -166,6 +181,8 @@ def _yaml(value: object) -> str:
         return "[" + ", ".join(map(_yaml, value)) + "]"
     if isinstance(value, str) and re.fullmatch(r"([^\W\d]|/)[\w./-]*", value) and yaml.safe_load(value) == value:
         return value
+    if isinstance(value, float):
+        return np.format_float_positional(value, trim="-")  # YAML reads 1e-05 as text
     return json.dumps(value, ensure_ascii=not str(value).isprintable())
 
 

@@ -42,6 +42,9 @@ class Gpu(Protocol):
     def each(self, function: Callable[[T], R], items: Sequence[T]) -> list[R]:
         """Call a function that uses `run` on every item, side by side where that is quicker."""
 
+    def workers(self) -> int:
+        """How many tasks can run at once."""
+
 
 @dataclass
 class ThisProcess:
@@ -51,11 +54,15 @@ class ThisProcess:
     devices: set[str] = field(default_factory=set)
 
     def run(self, task: Task[..., R], **arguments: Any) -> R:
-        self.devices.add(announce_device(task.name))
+        if not self.devices:
+            self.devices.add(announce_device(task.name))
         return task(self.services, **arguments)
 
     def each(self, function: Callable[[T], R], items: Sequence[T]) -> list[R]:
         return [function(item) for item in items]
+
+    def workers(self) -> int:
+        return 1
 
 
 @dataclass
@@ -95,6 +102,10 @@ class GpuPool:
                 self.stopping.set()
                 raise
         return [future.result() for future in futures]
+
+    def workers(self) -> int:
+        with team_server(self.services.settings) as server:
+            return max(1, len(server.live_workers("gpu")))
 
     def _run_job(self, server: Server, name: str, parameters: Json, key: str) -> Json:
         """Start a child flow run, and return it once it has ended. If the flow ends first, `stoppable` cancels it."""

@@ -3,6 +3,7 @@
 Users' deployments name this file and its flows as their entrypoints, so none of them may be renamed.
 """
 
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -18,6 +19,7 @@ from greedy_tasks.using.samples import Request
 
 from .dispatch import GpuPool
 from .finetune import finetune_on
+from .grow import grow_on
 from .held_back import is_held_back
 from .job import on_worker
 from .pretrain import pretrain_on
@@ -52,6 +54,14 @@ def sample(model: str, n: int = 100, label: str | int | None = None, seed: int =
     with _serving(None) as services:
         request = Request(model=model, n=n, label=label, seed=seed)
         return _ending(sample_on(services, GpuPool(services), request))
+
+
+@flow(name="grow", persist_result=False)
+def grow(spec: Any, minutes: float = 10) -> State:
+    """Choose the spec's layers and fine-tuner on its labels. The result holds them, and nothing is registered."""
+    began = time.time()
+    with _serving(spec) as services:
+        return Completed(message=" ".join(grow_on(services, GpuPool(services), spec, minutes, began)["summary"]))
 
 
 @contextmanager

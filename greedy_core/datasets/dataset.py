@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 import torch
 from torch import Tensor
 
+from ..deadline import check_the_time
 from ..features.layout import Layout
 
 # These sizes set the order of rows in training, so changing one changes every learner's version.
@@ -71,6 +72,7 @@ class Dataset(ABC):
     def chunks(self) -> Iterator[Tensor]:
         size = min(CHUNK_ROWS, 32 * self.group_rows, max(1, CHUNK_CELLS // self.layout.width))
         for start in range(0, self.rows, size):
+            check_the_time()
             yield self.take(torch.arange(start, min(start + size, self.rows)))
 
     def windows(self, generator: torch.Generator) -> Iterator[Tensor]:

@@ -81,7 +81,7 @@ def _refuse_stand_in(cells: Cells, label: str, count: int) -> None:
 def _refuse_tags(cells: Cells, task: str | None) -> None:
     """Tags that the task would take for classes."""
     takes_tags = task == Multilabel.name or (task is None and Multilabel.suits(cells))
-    separator = None if takes_tags else look_like_tags(cells, "|;,/+&")
+    separator = None if takes_tags else look_like_tags(cells, "|;,/+&") or _between_classes(cells)
     if separator:
         examples = [label for label in cells.texts if separator in label][:2]
         raise InputError(
@@ -89,6 +89,18 @@ def _refuse_tags(cells: Cells, task: str | None) -> None:
             f"data.task to {Multilabel.name}. If each of the {len(cells.texts) - 1:,} combinations is a class, set "
             f"`keep_labels: [{json.dumps(examples[0])}]` under data."
         )
+
+
+def _between_classes(cells: Cells) -> str | None:
+    """The separator in a label that only lists other labels, as someone who can't decide may type."""
+    classes = set(cells.keys) - {""}
+    kept = set(map(value_key, cells.reading.keep_labels))
+    for separator in "|;,":
+        joined = [key for key in cells.keys if separator in key]
+        lists = [key for key in joined if {value_key(word.strip()) for word in key.split(separator)} <= classes]
+        if lists and not kept & set(joined):
+            return separator
+    return None
 
 
 def _check_gap_words(cells: Cells, notes: list[str]) -> None:

@@ -72,7 +72,8 @@ def read_rows(
     source = source_for(paths, preprocessor, keep_empty=every_row and not labels)
     sequence = preprocessor.sequence
     timing = sequence.timing(sequence.group, sequence.date_order) if sequence else None
-    chunks = Labelled(source, labels, preprocessor.id, preprocessor.target, classes, timing)
+    raises_alarms = target is not None and target.raises_alarms
+    chunks = Labelled(source, labels, preprocessor.id, preprocessor.target, classes, timing, raises_alarms)
     if preprocessor.sequence and not source.has_a_row_per_frame:
         yield from _whole_recordings(chunks, preprocessor)
     else:

@@ -99,7 +99,8 @@ class Rows:
         self.headerless = False
         self.decimal = spec.decimal
         timing = spec.sequence.timing(spec.group) if spec.sequence else None
-        chunks = Labelled(source, label_paths, spec.id, spec.target, target.choices if target else (), timing)
+        classes = target.choices if target else ()
+        chunks = Labelled(source, label_paths, spec.id, spec.target, classes, timing, spec.raises_alarms)
         hashes = []
         labels = []
         for raw, found in chunks:

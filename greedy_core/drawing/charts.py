@@ -21,6 +21,7 @@ MOST_NAMES = 40  # along an axis
 MOST_CURVES = 9  # more channels than this are shown as shades
 TILES_ACROSS = 8
 
+Point = tuple[float, float]
 Curve = tuple[Sequence[float], Sequence[float]]
 
 
@@ -99,6 +100,42 @@ def histograms(groups: Sequence[np.ndarray], x: str, line: float) -> bytes:
     for values, colour in zip(groups, COLOURS, strict=False):
         axes.hist(values, edges, color=colour, alpha=0.75, log=True)
     axes.axvline(line, color=COLOURS[3], linewidth=1.5)
+    return png(axes)
+
+
+def tree(
+    nodes: Sequence[tuple[str, Point, int]],
+    edges: Sequence[tuple[Point, Point]],
+    levels: Mapping[str, float],
+    columns: Sequence[str],
+    y: str,
+    *,
+    percent: bool,
+) -> bytes:
+    """Draw named points, each in one of the `COLOURS`, with lines between some, and a dashed line at each level."""
+    from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+
+    axes = new_axes("", y, (8, 4.6))
+    for ends in edges:
+        axes.plot(*zip(*ends, strict=True), color=GREY, linewidth=0.8, zorder=1)
+    for column in range(len(columns)):
+        in_column = sorted((node for node in nodes if node[1][0] == column), key=lambda node: node[1][1])
+        shift = 0
+        for rank, (name, point, kind) in enumerate(in_column):
+            is_close = rank > 0 and point[1] <= 1.03 * in_column[rank - 1][1][1]
+            shift = (shift + 1) % 5 if is_close else 0
+            axes.scatter(*point, color=COLOURS[kind], s=30 + 25 * (kind > 1), zorder=2 + kind)
+            axes.annotate(name, point, (6 + 11 * shift, -3), textcoords="offset points", fontsize=7)
+    for rank, (name, level) in enumerate(sorted(levels.items(), key=lambda item: item[1])):
+        axes.axhline(level, color=COLOURS[7], linewidth=0.7, linestyle="--", zorder=0)
+        axes.text(len(columns) - 0.55 + 0.55 * (rank % 2), level, name, fontsize=7, va="bottom", parse_math=False)
+    axes.set_xticks(range(len(columns)), columns)
+    axes.set_xlim(-0.3, len(columns) + 0.7)
+    if min(point[1] for _, point, _ in nodes) > 0:
+        axes.set_yscale("log")
+        axes.yaxis.set_major_locator(LogLocator(subs=(1, 1.5, 2, 3, 4, 5, 7)))
+        axes.yaxis.set_minor_formatter(NullFormatter())
+    axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{100 * value:.3g}%" if percent else f"{value:.3g}"))
     return png(axes)
 
 

@@ -29,6 +29,9 @@ from .unfamiliar import LEAST_TRIALS, Unfamiliar, choices
 from .units import Sizes, in_other_units
 
 LARGE_PHOTO = 50_000  # values
+FAR = 0.5  # beyond the range of [0, 1], from where a value is wild
+FAR_FOR_COUNTS = 10
+WILD = 40.0  # standard deviations
 
 Scaling = Literal["unit", "bytes", "largest", "standard"]
 
@@ -188,6 +191,19 @@ class ArrayCoding(Config):
             _tally_cells(notes, "Values outside the range that the model takes were clipped", beyond)
             features = features.clip(low, high)
         return features.astype(np.float32, copy=False)
+
+    def with_wild_values(self, features: np.ndarray, raw: Raw, reading: Reading) -> np.ndarray:
+        """The features with values far beyond the training range made extreme, which clipping made ordinary."""
+        values = self.numbers(raw, reading)
+        if self.scaling == "standard":
+            reach = WILD * self.divisor()
+            low, high = np.minimum(self.means - reach, self.span[0]), np.maximum(self.means + reach, self.span[1])
+            for column in self.ranked:
+                low[column.position], high[column.position] = column.knots[0], column.knots[-1]
+        else:
+            reach = FAR_FOR_COUNTS if self.scaling == "largest" else FAR
+            low, high = np.multiply.outer([-reach, 1 + reach], self.divisor())
+        return np.select([values < low, values > high], [-WILD, WILD], features).astype(np.float32)
 
     def inverse(self, features: np.ndarray) -> np.ndarray:
         values = features * self.divisor()

@@ -29,6 +29,11 @@ class Unfamiliar:
         scores[self.trials > 0] += PENALTY
         return scores
 
+    def blamed(self, blame: np.ndarray) -> np.ndarray:
+        """Each feature's part in the score, with the unfamiliar ones first, whose stand-ins made it."""
+        is_tried = self.mask & (self.trials > 0)[:, None]
+        return blame + is_tried * (blame.sum(axis=1, keepdims=True) + PENALTY)
+
 
 def choices(trials: int, options: int, column: int | np.ndarray) -> np.ndarray:
     """The option that a column takes in each trial, as [trials, columns]: each in turn, then out of step."""

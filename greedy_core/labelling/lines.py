@@ -9,7 +9,7 @@ from ..features.preprocess import Preprocessor
 from ..features.windows import Cut
 from ..readers.hashes import row_hashes
 from ..readers.labels.keys import KEY, written_keys
-from ..readers.labels.label_columns import ROW, SUGGESTED
+from ..readers.labels.label_columns import IN_DATA, ROW, SUGGESTED
 from ..readers.labels.label_tables import LABEL
 from ..readers.labels.stretches import END, START
 from ..readers.notes import Notes
@@ -33,17 +33,19 @@ def lines_of_rows(raw: Raw, features: np.ndarray, preprocessor: Preprocessor, no
     if isinstance(raw, pd.DataFrame):
         target = find(raw.columns, preprocessor.target, others=preprocessor.columns)
         own = raw.drop(columns=[target], errors="ignore").reset_index(drop=True)
-        clashing = {name: f"{name}_in_data" for name in find_all(own.columns, OUR_COLUMNS).values()}
+        clashing = {name: f"{name}{IN_DATA}" for name in find_all(own.columns, OUR_COLUMNS).values()}
         for name, written in clashing.items():
             notes.once(f'The data has a column "{name}" of its own, which is written as "{written}".')
         id_column = find(own.columns, preprocessor.id)
         named = own[own[id_column].notna()] if id_column else own
-        keys = pd.Series(written_keys(row_hashes(named, preprocessor.reading, id_column, clashing)), named.index)
+        keys = pd.Series(
+            written_keys(row_hashes(named, preprocessor.reading, id_column, clashing, exact=True)), named.index
+        )
         table = pd.concat([table, keys.rename(KEY), own.rename(columns=clashing)], axis=1)
     elif (files := preprocessor.ids(raw)) is not None:
         table = table.assign(file=files)
     else:
-        table[KEY] = written_keys(row_hashes(raw, preprocessor.reading, None, ()))
+        table[KEY] = written_keys(row_hashes(raw, preprocessor.reading, None, (), exact=True))
     return Lines(table, features, places[:, None])
 
 

@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from ..readers.labels.label_tables import NORMAL_OR_BAD
 from ..task.base import Task
-
-NORMAL_OR_BAD = ("normal", "bad")
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from ..features.layout import Layout
 from ..features.preprocess import Preprocessor
 from ..randomness import Random
 from . import faults
-from .recipe import Proposal, Recipe, Survey
+from .recipe import BACKPROP, LINEAR, Proposal, Recipe, Settings, Survey, dense_layers
 
 MOST_COLUMNS = 24
 HEATMAP_FEATURES = 30
@@ -58,6 +58,18 @@ class Modality(ABC):
     def recipe_for_alarms(self, survey: Survey) -> Recipe:
         """The layers that `init` writes for the task `anomaly`."""
         return self.recipe(survey)
+
+    def layers_to_try(self, survey: Survey, below: Sequence[Settings]) -> list[Settings]:
+        """What `grow` tries on top of those layers, the likeliest first."""
+        return dense_layers(survey, below)
+
+    def tuners_to_try(self, survey: Survey) -> list[Settings]:
+        """The fine-tuners that `grow` tries beside the recipe's, the quickest first."""
+        return [LINEAR, BACKPROP.value]
+
+    def disturbances_to_try(self, layout: Layout) -> list[Settings]:
+        """Those that `grow` tries beside the recipe's."""
+        return [self.usual_disturbances(layout).model_dump(exclude_defaults=True), {}] if layout.grid else []
 
     def measures(self, rows: Tensor, layout: Layout) -> Tensor | None:
         """What a detector compares of the rows themselves, beside their codes."""

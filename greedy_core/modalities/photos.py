@@ -17,7 +17,17 @@ from ..features.preprocess import Preprocessor
 from ..randomness import Random
 from . import faults
 from .arrays import Arrays
-from .recipe import RESTORES_MASKED, Proposal, Recipe, Survey, dense_units, harmless, network_tuner
+from .recipe import (
+    RESTORES_MASKED,
+    Proposal,
+    Recipe,
+    Settings,
+    Survey,
+    dense_units,
+    harmless,
+    network_tuner,
+    variations,
+)
 
 SMALLEST_SIDE = 16  # pixels; a smaller picture has no room for a hierarchy
 LARGEST_SHOWN = 96  # pixels a side; larger pictures are thinned out, to keep a page small
@@ -55,6 +65,12 @@ class Photos(Arrays):
         data["disturbances"] = harmless(usual.model_copy(update={"flip": bool(usual.colour)}), survey, flip=False)
         reason = "a head learns from its guesses at unlabelled rows; layers are tuned if that does better"
         return Recipe(_convolutions(image, survey.rows), Proposal({"kind": "backprop"}, reason), data, suits_hub=True)
+
+    def layers_to_try(self, survey: Survey, below: Sequence[Settings]) -> list[Settings]:
+        usual = self.recipe(survey).layers.value
+        if "patch" not in usual[0]:
+            return super().layers_to_try(survey, below)
+        return variations(usual, below, [{"threshold": 1}] if below else [{"patch": max(3, usual[0]["patch"] - 2)}])
 
     def _dense_recipe(self, survey: Survey) -> Recipe:
         units = dense_units(survey)

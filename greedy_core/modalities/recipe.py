@@ -58,6 +58,8 @@ class Recipe:
 
 HEAD = Proposal({"kind": "self_training"}, "a linear head, which also learns from any rows that have no label")
 BACKPROP = Proposal({"kind": "backprop"})
+LINEAR = {"kind": "linear"}
+WIDEST = 2048
 RESTORES_MASKED = "each learns to restore masked values"
 
 
@@ -72,6 +74,25 @@ def dense_units(survey: Survey) -> int:
     if survey.rows < 1_000:
         return 128
     return 256 if survey.rows < 10_000 or survey.layout.width < 200 else 512
+
+
+def dense_layers(survey: Survey, below: Sequence[Settings]) -> list[Settings]:
+    """A wide layer of centroids, which suits a linear head, and layers that a network can tune."""
+    if below and below[-1]["kind"] == "kmeans":
+        return []
+    units = dense_units(survey)
+    centroids = {"kind": "kmeans", "units": min(WIDEST, max(16, survey.rows // 2)), "epochs": 10}
+    noise = {"noise": "swap"} if survey.layout.sources and not below else {}
+    return [centroids, {"kind": "autoencoder", "units": units, **noise}, {"kind": "rbm", "units": units}]
+
+
+def variations(usual: Sequence[Settings], below: Sequence[Settings], changes: Sequence[Settings]) -> list[Settings]:
+    """The recipe's layer for the next depth, with twice its units, and with each of the changes."""
+    if len(below) >= len(usual) or any(layer["kind"] == "hub" for layer in below):
+        return []
+    layer = usual[len(below)]
+    wider = [{"units": 2 * layer["units"]}] if "units" in layer else []
+    return [layer | change for change in ({}, *changes, *wider)]
 
 
 def harmless(disturbances: Disturbances, survey: Survey, **stated: Any) -> Proposal:

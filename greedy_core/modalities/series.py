@@ -24,7 +24,7 @@ from . import faults
 from .arrays import Arrays
 from .base import Baseline
 from .random_kernels import random_kernel_features
-from .recipe import HEAD, Proposal, Recipe, Survey, harmless
+from .recipe import HEAD, LINEAR, Proposal, Recipe, Settings, Survey, harmless, variations
 
 FEWEST_LABELS = 15
 CLEARLY_LESS = 0.7  # as a share of the other squared error
@@ -73,6 +73,18 @@ class Series(Arrays):
             reason = "the labels are nearly linear in the series, as for spectra, so its main directions count most"
             return Recipe(Proposal([{"kind": "multiscale", "linear": 4}], reason), HEAD, data)
         return Recipe(Proposal([{"kind": "multiscale"}], PATTERNS), HEAD, data)
+
+    def layers_to_try(self, survey: Survey, below: Sequence[Settings]) -> list[Settings]:
+        """Series differ most in how far it matters where a pattern occurs."""
+        usual = self.recipe(survey).layers.value
+        if usual[0]["kind"] == "multiscale":
+            return variations(usual, below, [{"linear": 1}, {"parts": 1}, {"parts": 12}, {"linear": 4}, {"scales": 4}])
+        if "patch" in usual[0]:
+            return variations(usual, below, [{"threshold": 1}])
+        return super().layers_to_try(survey, below)
+
+    def tuners_to_try(self, survey: Survey) -> list[Settings]:
+        return [HEAD.value, HEAD.value | {"guesses": 0}, LINEAR]
 
     def recipe_for_alarms(self, survey: Survey) -> Recipe:
         recipe = self.recipe(survey)

@@ -3,7 +3,7 @@
 from ..disturbances.named import Disturbances
 from ..features.layout import Layout
 from .base import Modality
-from .recipe import Proposal, Recipe, Survey, dense_units, network_tuner
+from .recipe import Proposal, Recipe, Settings, Survey, dense_units, network_tuner
 
 
 class Tables(Modality):
@@ -19,6 +19,11 @@ class Tables(Modality):
         layer = {"kind": "autoencoder", "units": dense_units(survey)}
         reason = "the first learns to restore values that were swapped with other rows', and the second masked ones"
         return Recipe(Proposal([layer | {"noise": "swap"}, layer], reason), network_tuner(survey))
+
+    def tuners_to_try(self, survey: Survey) -> list[Settings]:
+        """The last suits classes that small differences tell apart."""
+        quiet = [network_tuner(survey).value | {"noise_level": 0.05, "dropout": 0.1}]
+        return super().tuners_to_try(survey) + (quiet if survey.mostly_unlabelled else [])
 
     def recipe_for_alarms(self, survey: Survey) -> Recipe:
         layers = [{"kind": "autoencoder", "units": dense_units(survey), "noise": "swap"}]

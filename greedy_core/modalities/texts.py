@@ -10,7 +10,7 @@ from ..features.preprocess import Preprocessor
 from ..features.text import texts_of
 from ..randomness import Random
 from . import faults
-from .recipe import HEAD, Proposal, Recipe, Survey
+from .recipe import HEAD, LINEAR, Proposal, Recipe, Settings, Survey, variations
 from .tables import Tables
 
 SHOWN_TEXTS = 3  # of each group
@@ -27,6 +27,12 @@ class Texts(Tables):
     def recipe(self, survey: Survey) -> Recipe:
         layers = Proposal([{"kind": "ngrams", "units": 512}], "the main directions of weighted character n-grams")
         return Recipe(layers, HEAD, suits_hub=True)
+
+    def layers_to_try(self, survey: Survey, below: Sequence[Settings]) -> list[Settings]:
+        return variations(self.recipe(survey).layers.value, below, [{"units": 128}])
+
+    def tuners_to_try(self, survey: Survey) -> list[Settings]:
+        return [LINEAR, HEAD.value | {"guesses": 0}]
 
     def recipe_for_alarms(self, survey: Survey) -> Recipe:
         return self.recipe(survey)

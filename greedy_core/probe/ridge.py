@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from ..datasets.dataset import Dataset
+from ..deadline import check_the_time
 
 TOLERANCE = 1e-3  # of the residual, as a share of its first length
 CHUNK_CELLS = 1_500_000  # each chunk is multiplied twice, so it should stay in the cache
@@ -39,6 +40,7 @@ def solve_ridge(
     error = _dot(residual, residual)
     good_enough = TOLERANCE**2 * error
     for _ in range(passes):
+        check_the_time()
         if bool((error <= good_enough).all()):
             break
         curved = stretch(rows.curvature(stretch(direction))) + penalty * direction

@@ -9,11 +9,18 @@ from .raw import Raw, by_key, find, flatten, is_sparse, no_column, origin
 from .reading import Reading
 from .tables.cells import Cells, written_cells
 
+LONGEST_IN_FLOAT32 = 2.0**24
 
-def row_hashes(raw: Raw, reading: Reading, id_column: str | None, left_out: Collection[str]) -> np.ndarray:
-    """A uint64 for each row, from its id or else its values, however they are spelled and ordered."""
+
+def row_hashes(
+    raw: Raw, reading: Reading, id_column: str | None, left_out: Collection[str], exact: bool = False
+) -> np.ndarray:
+    """A uint64 for each row, from its id or else its values, however they are spelled and ordered.
+
+    `exact` also tells apart long numbers, such as times in seconds, which splits and stored hashes round.
+    """
     if not isinstance(raw, pd.DataFrame):
-        return array_hashes(raw)
+        return array_hashes(raw, exact)
     if id_column is not None:
         return id_hashes(raw, id_column)
     skipped = {find(raw.columns, name) for name in left_out}
@@ -21,7 +28,7 @@ def row_hashes(raw: Raw, reading: Reading, id_column: str | None, left_out: Coll
     for key, name in by_key(raw).items():
         if name not in skipped:
             cells = Cells(raw[name], reading)
-            total += mix(_cell_hashes(cells) + _text_hashes([key])) * cells.present
+            total += mix(_cell_hashes(cells, exact) + _text_hashes([key])) * cells.present
     return mix(total)
 
 
@@ -46,31 +53,35 @@ def _text_hashes(texts: list[str]) -> np.ndarray:
     return pd.util.hash_array(np.array(texts, object), hash_key="greedy-row-split", categorize=False)
 
 
-def _number_bits(numbers: np.ndarray) -> np.ndarray:
+def _number_bits(numbers: np.ndarray, exact: bool) -> np.ndarray:
     """float32 forgives the last digits that a text file loses. Zero has no bits set, so sparse rows hash alike."""
     with np.errstate(over="ignore"):
         bits = (numbers.astype(np.float32) + np.float32(0)).view(np.uint32)
-    return bits ^ (bits >> 23)
+    hashes = (bits ^ (bits >> 23)).astype(np.uint64)
+    if exact:
+        is_long = np.abs(numbers) > LONGEST_IN_FLOAT32
+        hashes[is_long] = mix(numbers[is_long].astype(float).round(3).view(np.uint64))
+    return hashes
 
 
-def _cell_hashes(cells: Cells) -> np.ndarray:
+def _cell_hashes(cells: Cells, exact: bool) -> np.ndarray:
     numbers = cells.loose_numbers()
     if cells.plain is not None:
-        return _number_bits(numbers).astype(np.uint64)
+        return _number_bits(numbers, exact)
     flags = np.array([{"0": 0, "1": 1}.get(key, np.nan) for key in cells.keys])[cells.codes]
     moments = pd.to_datetime(cells.loose_dates().round(), unit="s")
     days = (moments.year * 10_000 + moments.month * 100 + moments.day).to_numpy(float)  # as 20240131 is written
     seconds = np.nan_to_num((moments.hour * 3600 + moments.minute * 60 + moments.second).to_numpy(float))
     numbers = np.where(np.isnan(numbers), np.fmax(flags, days), numbers)
-    hashes = _number_bits(numbers) + (seconds.astype(np.uint64) << 32)
+    hashes = _number_bits(numbers, exact) + (seconds.astype(np.uint64) << 32)
     return np.where(np.isnan(numbers), _text_hashes(cells.keys)[cells.codes], hashes)
 
 
-def array_hashes(raw: Raw) -> np.ndarray:
+def array_hashes(raw: Raw, exact: bool = False) -> np.ndarray:
     """A uint64 for each row of numbers, the same whether it is dense or sparse, flat or shaped."""
     if is_sparse(raw):
-        bits = type(raw)((_number_bits(raw.data).astype(np.uint64), raw.indices, raw.indptr), raw.shape)
+        bits = type(raw)((_number_bits(raw.data, exact), raw.indices, raw.indptr), raw.shape)
     else:
-        bits = _number_bits(flatten(raw)).astype(np.uint64)
+        bits = _number_bits(flatten(raw), exact)
     odd_weights = mix(np.arange(1, bits.shape[1] + 1, dtype=np.uint64)) | 1
     return mix(bits @ odd_weights + 0x9E3779B97F4A7C15)

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from ..datasets.dataset import Dataset
+from ..deadline import check_the_time
 from ..errors import Diverged
 from ..randomness import derive_seed
 from . import graphs
@@ -113,6 +114,8 @@ class _Loop:
         losses = []
         for number, indices in enumerate(ranks.batches(order, window.owned, self.batch_size, self.session.device)):
             step.measure = number % measure_every == 0 or number == batch_count - 1
+            if step.measure:
+                check_the_time()
             batch = torch.index_select(window.features, 0, indices, out=step.room(indices.numel()))
             rows = indices if has_every_row else window.rows.index_select(0, indices)
             progress = at.rows / (self.data.rows * self.epochs)

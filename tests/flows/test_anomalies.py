@@ -93,3 +93,20 @@ def test_what_needs_predictions_is_refused(services):
         greedy.run(spec | {"finetune": {"kind": "linear"}})
     with pytest.raises(greedy.InputError, match="makes none"):
         greedy.compare(spec)
+
+
+@pytest.mark.parametrize("draw", ["even", "heavy"])
+def test_a_wild_value_in_an_array_raises_the_alarm(services, draw):
+    random = np.random.default_rng(0)
+    rows = random.random((400, 6)) if draw == "even" else random.lognormal(0, 2, (400, 6))
+    new = np.tile(np.median(rows, axis=0), (2, 1))
+    new[1, 4] = 1e9
+    scores = greedy.score(greedy.run(spec_of(rows))["model"], new, explain=1)
+    assert scores["alarm"].tolist() == [False, True]
+    assert scores["reason_1"][1] == "x4"
+
+
+def test_an_unexpected_gap_is_the_reason(services):
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(300, 3)), columns=list("abc"))
+    new = pd.DataFrame({"a": [1.0, 1], "b": [1.0, None], "c": [None, 1.0]})
+    assert greedy.score(greedy.run(spec_of(table))["model"], new, explain=1)["reason_1"].tolist() == ["c", "b"]

@@ -96,3 +96,18 @@ def test_the_report_finds_labels_that_were_made_wrong(services):
     for result in (greedy.run(spec), greedy.run(spec | {"name": "tested", "data": with_test_rows})):
         page = Path(result["report"]).read_text(encoding="utf-8").partition("The most disputed labels")[2]
         assert sum(f">row {row}<" in page for row in wrong) >= 10
+
+
+def test_no_row_is_asked_for_twice(services):
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(120, 3)).round(3), columns=list("abc"))
+    pd.concat([table, table]).to_csv("data.csv", index=False)
+    Path("labels").mkdir()
+    data = {"train": "data.csv", "labels": "labels", "folds": 0}
+    spec = {"name": "twice", "data": data, "layers": [], "finetune": {"kind": "linear"}}
+    keys = []
+    for number in range(3):
+        greedy.to_label(greedy.run(spec)["model"], "data.csv", 35, f"labels/{number}.csv")
+        asked = pd.read_csv(f"labels/{number}.csv")
+        asked.assign(label=np.where(asked["a"] > 0, "high", "low")).to_csv(f"labels/{number}.csv", index=False)
+        keys += list(asked["row_key"])
+    assert len(set(keys)) == len(keys) == 105

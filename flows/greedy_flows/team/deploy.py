@@ -1,4 +1,4 @@
-"""A model's three deployments, with their schedule and the events that chain them."""
+"""A model's deployments, with their schedule and the events that chain them."""
 
 import logging
 from collections.abc import Collection
@@ -74,6 +74,7 @@ def deploy(
         "pretrain": put(served.pretrain, {"spec": pretraining}, schedules),
         "finetune": put(served.finetune, {"model": name, "spec": finetuning}, []),
         "sample": put(served.sample, {"model": name, "n": samples, "label": None}, []),
+        "grow": put(served.grow, {"spec": pretraining, "minutes": 10}, []),
     }
     handed_on = {"finetune": {"model": _NEW_VERSION}, "sample": {"model": _NEW_VERSION}}
     if snapshots_of(store, tuning, upload):

@@ -16,6 +16,7 @@ from .label_tables import LABEL
 
 ROW = "row"  # the column in which `to-label` writes each row's position, from 0
 SUGGESTED = "suggested"  # and the model's own answer, which is never a label
+IN_DATA = "_in_data"  # ends the name of a column of the data that is called as one of ours
 _INDEX = re.compile(r"column 1|unnamed: 0")  # as pandas saves one
 _TRIED_NAMES = 200  # of a column, to see whether it names files
 

@@ -17,7 +17,15 @@ from ..source import Source
 from ..tables.cells import Cells, label_cells, written_cells
 from .file_names import NONE, FileNames, file_numbers
 from .keys import KEY, file_hash, read_keys
-from .label_columns import ROW, SUGGESTED, file_column, label_column, refuse_unused_keys, with_false_header_as_row
+from .label_columns import (
+    IN_DATA,
+    ROW,
+    SUGGESTED,
+    file_column,
+    label_column,
+    refuse_unused_keys,
+    with_false_header_as_row,
+)
 from .label_tables import LABEL, labels_at
 
 Keys = Callable[[Raw, np.ndarray], np.ndarray]  # from rows and their positions to what their labels know them by
@@ -72,7 +80,8 @@ class LabelFile:
     def column_in_data(self) -> str | None:
         """The data's column of the same name as the labels, if it has one. That holds labels too."""
         is_unnamed = self._table.attrs.get("headerless") or self._table.attrs.get("is_vector")
-        return None if is_unnamed else find(self._data_columns, str(self.column))
+        is_a_feature = find(self._table.columns, f"{self.column}{IN_DATA}")
+        return None if is_unnamed or is_a_feature else find(self._data_columns, str(self.column))
 
     def of(self, raw: Raw) -> pd.Series:
         """The labels of the next chunk."""
@@ -116,7 +125,7 @@ class LabelFile:
 
         def of_rows(raw: Raw, _: object) -> np.ndarray:
             own = raw[[name for name in shared.values() if name in raw]] if self.source.has_columns else raw
-            return row_hashes(own, reading, id_column, ())
+            return row_hashes(own, reading, id_column, (), exact=True)
 
         def of_lines(lines: pd.DataFrame) -> np.ndarray:
             """A line that was added by hand has no key, and goes by its cells."""
@@ -124,7 +133,7 @@ class LabelFile:
             if not is_key.all():
                 keys = Cells(lines[self._written_keys], reading)
                 keys.refuse(~is_key & (not shared), "this is no key that `to-label` wrote. Restore it.")
-                hashes[~is_key] = row_hashes(lines[list(shared)][~is_key], reading, id_column, ())
+                hashes[~is_key] = row_hashes(lines[list(shared)][~is_key], reading, id_column, (), exact=True)
             return hashes
 
         written, is_key = read_keys(table[self._written_keys])
@@ -186,7 +195,7 @@ class LabelFile:
     def _cell_hashes(self, table: pd.DataFrame) -> np.ndarray:
         if table.shape[1] == 1 and table.notna().all(axis=None):  # long numbers differ only as text
             return id_hashes(table, table.columns[0])
-        return row_hashes(table, self.source.reading, None, ())
+        return row_hashes(table, self.source.reading, None, (), exact=True)
 
     def _join(self, columns: list[Any], keys_of: Callable[[pd.DataFrame], np.ndarray], row_keys: Keys) -> None:
         """Index the labels by the keys that these columns give them."""

@@ -20,6 +20,7 @@ from ..tables.table_files import read_header
 from ..write import without_guard
 from . import label_studio
 
+NORMAL_OR_BAD = ("normal", "bad")  # the labels that a model with alarms asks for
 LABEL = "label"
 
 

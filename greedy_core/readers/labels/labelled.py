@@ -16,6 +16,7 @@ from ..tables.spelling import spell, value_key
 from .class_folders import folder_labels
 from .label_files import LabelFile
 from .label_folder import AnyLabels, label_files_in, open_labels
+from .label_tables import NORMAL_OR_BAD
 from .near_misses import MOST_WORDS, refuse_near_misses, words_of
 from .timed_labels import are_timed
 from .timing import Timing
@@ -31,6 +32,7 @@ class Labelled:
     target: str | None  # once the first chunk is read, this may be a column that the file of labels names
     classes: Sequence[object] = ()
     timing: Timing | None = None  # for a table of readings
+    raises_alarms: bool = False  # whether the labels say which rows are normal
     notes: Notes = field(default_factory=Notes)  # complete once every chunk has been read
 
     def __iter__(self) -> Iterator[tuple[Raw, pd.Series | None]]:
@@ -41,6 +43,12 @@ class Labelled:
             raise InputError(
                 "These labels have a start and an end, but the model gives each clip one label. "
                 "Give one label a clip, or train a model on timed labels."
+            )
+        is_one_recording = self.timing and not self.timing.recording and not self.source.has_a_row_per_frame
+        if is_one_recording and len(self.source.paths) > 1:
+            self.notes.append(
+                "The files were read as one recording. If each is its own, add a column that names it, and set "
+                "data.sequence.by."
             )
         if paths:
             yield from self._with_files(open_labels(paths, self.source, self.id, self.target, self.timing))
@@ -67,7 +75,7 @@ class Labelled:
             self.target = self.target or next(filter(None, (file.column_in_data for file in files)), None)
         if isinstance(files[0], LabelFile) and files[0].in_order:
             self._keep_labelled_empty_rows(len(files[0].labels))
-        known = {value_key(str(name)) for name in self.classes}
+        known = {value_key(str(name)) for name in (NORMAL_OR_BAD if self.raises_alarms else self.classes)}
         for raw, labels in self._with_own_labels(self._folders_beside(files)):
             if labels is not None and len(known) < MOST_WORDS:
                 known |= set(words_of(label_cells(labels, self.source.reading)))

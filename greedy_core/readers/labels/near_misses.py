@@ -14,6 +14,7 @@ from .tags import tags_in
 
 SHORTEST = 4  # letters; cat is no misspelling of car
 TWO_SLIPS_FROM = 9
+PREFIXES = "ax"  # of atypical and xlarge
 RARE = 2  # a label of so few rows may be a misspelling of a commoner one in the same file
 MOST_WORDS = 2000  # more are values, and not classes
 
@@ -49,9 +50,15 @@ def is_near_miss(typed: str, meant: str) -> bool:
     """Whether a slip or two of the fingers make one of the other. Other numbers, grades or prefixes are meant."""
     if _letters(typed) == _letters(meant):
         return any(map(str.isalpha, typed))
-    if len(meant) < SHORTEST or _marks(typed) != _marks(meant) or sorted(typed[:2]) != sorted(meant[:2]):
-        return len(meant) >= TWO_SLIPS_FROM and _marks(typed) == _marks(meant) and _slips(typed, meant) == 1
-    return abs(len(typed) - len(meant)) <= 2 and _slips(typed, meant) <= 1 + (len(meant) >= TWO_SLIPS_FROM)
+    if _marks(typed) != _marks(meant) or abs(len(typed) - len(meant)) > 2:
+        return False
+    slips = _slips(typed, meant)
+    is_long = len(meant) >= TWO_SLIPS_FROM
+    if len(meant) >= SHORTEST and sorted(typed[:2]) == sorted(meant[:2]):
+        return slips <= 1 + is_long
+    is_swap = sorted(typed) == sorted(meant)
+    is_dropped = SHORTEST < len(typed) < len(meant) and meant[0] not in PREFIXES
+    return slips == 1 and (is_long or is_swap or is_dropped)
 
 
 def _letters(word: str) -> str:

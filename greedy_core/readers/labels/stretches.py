@@ -11,7 +11,7 @@ from ..notes import Notes
 from ..raw import find, origin
 from ..source import Source
 from ..tables.cells import Cells, label_cells
-from .label_columns import label_column
+from .label_columns import SUGGESTED, label_column
 from .label_tables import labels_at
 from .timing import Timing
 
@@ -22,7 +22,8 @@ ROUNDING = 2e-6  # a timestamp is written to the microsecond
 
 def has_stretches(table: pd.DataFrame, source: Source) -> bool:
     own = source.first_chunk().columns if source.has_columns else []
-    return all(find(table.columns, name) and not find(own, name) for name in (START, END))
+    are_channels = find(own, START) and find(own, END) and not find(table.columns, SUGGESTED)
+    return all(find(table.columns, name) for name in (START, END)) and not are_channels
 
 
 class Stretches:

@@ -98,14 +98,15 @@ def folds_job(store: Store, rows: StoredRows, tuner: TunerSettings, effort: Effo
 def cross_validate(services: Services, job: Json, run_id: str | None = None) -> bool:
     """Fit the folds, and store their predictions. False if they were stored already."""
     work = Job.model_validate(job)
-    return train_once(services, FoldsRecord, work, partial(_fit_folds, services.store, work), run=None)
+    return train_once(services, FoldsRecord, work, partial(fit_folds, services.store, work), run=None)
 
 
 def out_of_fold(store: Store, record: FoldsRecord) -> core.OutOfFold:
     return core.OutOfFold.from_bytes(store.get(record.weights))
 
 
-def _fit_folds(store: Store, job: Job, session: Session) -> bytes:
+def fit_folds(store: Store, job: Job, session: Session, level: int = logging.INFO) -> bytes:
+    """Each fold is logged at that level."""
     folding = Folding.model_validate(job.settings)
     prepared = open_prepared(store, job.data)
     assert prepared.labels is not None
@@ -122,4 +123,4 @@ def _fit_folds(store: Store, job: Job, session: Session) -> bytes:
         rivals=folding.rivals,
         seed=job.seed,
     )
-    return validation.run(session, progress=lambda line: log.info("%s", line)).to_bytes()
+    return validation.run(session, progress=lambda line: log.log(level, "%s", line)).to_bytes()

@@ -12,18 +12,19 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from greedy_core.datasets.spec import DataSpec
 from greedy_core.datasets.spent import SpentLabels
 from greedy_core.errors import InputError
 from greedy_core.evaluation.worth_labelling import choose, importance, narrowed
 from greedy_core.labelling.cards import cards_of
 from greedy_core.labelling.lines import lines_of_rows, lines_of_stretches
-from greedy_core.labelling.question import NORMAL_OR_BAD, Question
+from greedy_core.labelling.question import Question
 from greedy_core.model import Model
 from greedy_core.readers.files import data_files
 from greedy_core.readers.folders import common_folder
 from greedy_core.readers.labels.keys import KEY, file_hash, written_keys
 from greedy_core.readers.labels.label_columns import ROW, SUGGESTED
-from greedy_core.readers.labels.label_tables import LABEL
+from greedy_core.readers.labels.label_tables import LABEL, NORMAL_OR_BAD
 from greedy_core.readers.notes import Notes
 from greedy_core.readers.raw import Raw
 from greedy_core.readers.tables.cells import label_cells
@@ -60,6 +61,8 @@ def rows_to_label(
     settings = data_settings(services, version)
     spent = None if model.raises_alarms else spent_labels(services, version)
     survey = _Survey(model, spent, settings.ignored if settings else [], count)
+    if labels is None and settings:
+        labels = _labels_of_spec(settings, data)
     for raw, written in new_rows(services.store, model, data, labels, survey.notes):
         survey.add(raw, written)
     candidates = survey.candidates.drawn()
@@ -70,8 +73,8 @@ def rows_to_label(
     table = candidates.table.iloc[chosen].reset_index(drop=True).assign(**{SUGGESTED: suggested, LABEL: None})
     notes = survey.notes
     notes.tally("Rows that have a label were passed over", survey.labelled.seen)
-    if candidates.seen < count:
-        notes.append(f"Only {candidates.seen:,} rows have no label, so all of them are listed.")
+    if len(table) < count:
+        notes.append(f"Only {len(table):,} rows have no label, so all of them are listed.")
     if candidates.seen > candidates.size:
         notes.append(f"The choice was among {candidates.size:,} of the {candidates.seen:,} unlabelled rows, at random.")
 
@@ -86,6 +89,18 @@ def rows_to_label(
         cards = cards_of(table[shown], candidates.features[chosen[shown]], files[shown], model.preprocessor, notes)
     question = Question.of(model.target or (task_named(settings.task) if settings and settings.task else None))
     return Choice(table, write_sheet(output, version.uri, table, cards, question), list(notes))
+
+
+def _labels_of_spec(settings: DataSpec, data: Any) -> str | None:
+    """The spec's own labels, if these are the rows that it trains on."""
+    if not (settings.labels and is_location(data)):
+        return None
+    train, labels = (
+        place if "://" in place else os.path.join(settings.root or "", place)
+        for place in (settings.train, settings.labels)
+    )
+    is_same = os.path.realpath(data) == os.path.realpath(train)
+    return labels if is_same and ("://" in labels or Path(labels).exists()) else None
 
 
 def _chosen(model: Model, survey: "_Survey", count: int) -> tuple[list[int], Any]:
@@ -145,8 +160,13 @@ class _Sample:
         if self._waiting:
             tables, features = zip(*self._waiting, strict=True)
             keys = np.concatenate([self._keys, self._random.random(sum(map(len, tables)))])
-            kept = keys.argsort()[: self.size]
-            self.table = pd.concat([self.table, *tables] if len(self._keys) else tables).iloc[kept]
+            table = pd.concat([self.table, *tables] if len(self._keys) else tables)
+            kept = keys.argsort()
+            if KEY in table:  # copies of a row share one label
+                names = table[KEY].iloc[kept]
+                kept = kept[names.isna() | ~names.duplicated()]
+            kept = kept[: self.size]
+            self.table = table.iloc[kept]
             self.features = np.concatenate([self.features, *features])[kept]
             self._keys = keys[kept]
             self._waiting = []

@@ -10,9 +10,10 @@ import pytest
 from greedy_core.datasets.rows import training_rows
 from greedy_core.datasets.spec import DataSpec
 from greedy_core.errors import InputError
-from greedy_core.readers.hashes import array_hashes
+from greedy_core.readers.hashes import array_hashes, row_hashes
 from greedy_core.readers.labels.keys import file_hash, written_keys
 from greedy_core.readers.labels.near_misses import is_near_miss
+from greedy_core.readers.reading import Reading
 from tests.support.normal import write_cloths
 
 
@@ -73,6 +74,9 @@ def test_a_near_miss_is_refused_with_its_cell():
         ("refnud", "refund"),
         ("refunds", "refund"),
         ("erfund", "refund"),
+        ("rfund", "refund"),
+        ("efund", "refund"),
+        ("cta", "cat"),
         ("card lost", "card_lost"),
         ("cancelaton", "cancellation"),
     ],
@@ -156,3 +160,32 @@ def test_label_studios_export_gives_the_latest_annotation_that_was_not_cancelled
     ]
     with pytest.raises(InputError, match="must be Label Studio's export"):
         labels({"1.json": '{"a": "red"}'}, id="id")
+
+
+def test_rows_that_differ_only_in_a_long_number_keep_their_own_labels():
+    table = pd.DataFrame({"time": 1_700_000_000 + np.arange(4), "shop": "a"})
+    table.to_csv("data.csv", index=False)
+    key = written_keys(row_hashes(table, Reading(), None, (), exact=True))[2]
+    assert labels({"1.csv": f"row,row_key,time,shop,label\n2,{key},1.7E+09,a,red\n"}) == [None, None, "red", None]
+
+
+def test_a_feature_called_label_holds_no_labels():
+    table = pd.DataFrame({"size": range(3), "label": ["sony", "emi", "emi"]})
+    table.to_csv("data.csv", index=False)
+    key = written_keys(row_hashes(table, Reading(), None, ["label"]))[1]
+    assert labels({"1.csv": f"row,row_key,size,label_in_data,label\n1,{key},1,emi,hit\n"}) == [None, "hit", None]
+
+
+def test_a_misspelt_normal_is_no_fault():
+    with pytest.raises(InputError, match='"nromal" is nearly "normal"'):
+        labels({"1.csv": "id,label\na,nromal\nb,bad\n"}, id="id", task="anomaly")
+
+
+def test_two_classes_in_one_cell_make_no_third():
+    with pytest.raises(InputError, match="hold several tags"):
+        labels({"1.csv": 'id,label\na,refund\nb,billing\nc,"refund, billing"\n'}, id="id")
+
+
+def test_stretches_label_a_table_with_a_channel_called_start():
+    pd.DataFrame({"unit": list("aabb"), "start": range(4)}).to_csv("data.csv", index=False)
+    assert labels({"1.csv": "unit,start,end,label\nb,0,1,on\n"}, sequence={"by": "unit"}) == [None, None, "on", "on"]

@@ -1,0 +1,67 @@
+"""Choosing among trials, and what each kind of data proposes."""
+
+import numpy as np
+import pytest
+
+from greedy_core.evaluation.scored import Scored
+from greedy_core.features.layout import Layout
+from greedy_core.growing import choosing
+from greedy_core.growing.trials import Candidate, Trial
+from greedy_core.modalities import modality_of
+from greedy_core.modalities.recipe import Survey
+from greedy_core.spec import parse_spec
+from greedy_core.task import numbered
+
+TRUTH = np.arange(100, dtype=np.float32) % 2
+
+
+def trial(skill, random, units=8):
+    """Its true error is that of a normal variable lying below -skill."""
+    second = 1 / (1 + np.exp(-skill * (2 * TRUTH - 1) - random.normal(size=len(TRUTH))))
+    scored = Scored(task=numbered(2), outputs=np.stack([1 - second, second], axis=1), truth=TRUTH)
+    return Trial(Candidate(({"kind": "rbm", "units": units},), {}, None), scored)
+
+
+def test_no_gain_is_claimed_among_trials_that_learn_nothing():
+    random = np.random.default_rng(0)
+    draws = [[trial(0, random) for _ in range(15)] for _ in range(40)]
+    assert sum(choosing.winner(trials) is not trials[0] for trials in draws) <= 2
+
+
+def test_the_smaller_of_two_clear_winners_is_chosen():
+    given = trial(0.3, np.random.default_rng(0))
+    large, small = (trial(2, np.random.default_rng(1), units) for units in (64, 4))
+    assert choosing.winner([given, large, small]) is small
+    assert choosing.helps(small, given) and not choosing.helps(large, small)
+
+
+def test_the_shown_error_is_less_flattered_than_the_winners_own():
+    random = np.random.default_rng(0)
+    draws = [[trial(0.2, random), *(trial(1, random) for _ in range(15))] for _ in range(20)]
+    own = np.mean([choosing.winner(trials).score.error for trials in draws])
+    shown = np.mean([choosing.honest_error(trials) for trials in draws])
+    assert own < 0.13
+    assert shown == pytest.approx(0.159, abs=0.025)
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [
+        Layout(gaussian=20),
+        Layout(bernoulli=3072, image=(32, 32, 3)),
+        Layout(bernoulli=64, image=(8, 8, 1)),
+        Layout(gaussian=200, shape=(200, 1)),
+        Layout(gaussian=4000, shape=(100, 40), spectrum=True),
+        Layout(gaussian=440, shape=(11, 40), spectrum=True, centred=True),
+    ],
+)
+def test_every_proposal_makes_a_valid_spec(layout):
+    survey = Survey(2000, layout, [], [], [], layout.image or layout.shape or (), labelled=100, target=numbered(2))
+    modality = modality_of(layout)
+    first = modality.layers_to_try(survey, [])
+    stacks = [[lower, *upper] for lower in first for upper in ([], *zip(modality.layers_to_try(survey, [lower])))]
+    assert len(first) >= 3
+    for layers in stacks:
+        for tuner in modality.tuners_to_try(survey):
+            spec = parse_spec({"name": "a", "data": {"train": "a.npy"}, "layers": layers, "finetune": tuner})
+            assert len(spec.resolved_layers(layout, 2000, 100)) == len(layers)
