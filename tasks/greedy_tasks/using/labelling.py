@@ -95,8 +95,9 @@ def _labels_of_spec(settings: DataSpec, data: Any) -> str | None:
     """The spec's own labels, if these are the rows that it trains on."""
     if not (settings.labels and is_location(data)):
         return None
+    root = settings.root.rstrip("/")
     train, labels = (
-        place if "://" in place else os.path.join(settings.root or "", place)
+        place if "://" in place or Path(place).is_absolute() else f"{root}/{place}"
         for place in (settings.train, settings.labels)
     )
     is_same = os.path.realpath(data) == os.path.realpath(train)
