@@ -50,7 +50,8 @@ def test_a_table_from_init_to_predictions(services, cli):
     assert not imported & {"prefect", "mlflow", "sklearn", "scipy", "matplotlib", "boto3"}
     predictions = pd.read_csv("p.csv", dtype={"id": str})
     assert (list(predictions), list(predictions.id)) == (["id", "prediction", "p_no", "p_yes"], list(new.id))
-    assert (np.load("e.npy").shape, list(pd.read_parquet("s.parquet"))) == ((200, 12), ["id", "anomaly"])
+    assert np.load("e.npy").shape == (200, 12)
+    assert list(pd.read_parquet("s.parquet")) == ["id", "anomaly", "p_value", "alarm"]
     error = (predictions.prediction.to_numpy() != new.churned.to_numpy()).mean()
     assert cli("evaluate", "churn", "new.csv", "--json").json["metrics"]["error"] == pytest.approx(error)
     assert error < 0.25

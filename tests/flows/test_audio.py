@@ -35,7 +35,7 @@ def test_the_guide_goes_from_timed_labels_to_a_prediction_for_each_frame(service
     wrong = frames["prediction"] != pd.read_csv("new-notes.csv")["label"].repeat(20).to_numpy()
     assert greedy.evaluate("tunes", "new-tunes", "new-notes.csv")["metrics"]["error"] == wrong.mean() < 0.1
     assert greedy.evaluate("tunes", "tunes", "notes.csv")["trained_on"] == 240
-    assert list(greedy.to_label("tunes", "new-tunes", 3)) == ["row", "file", "time"]
+    assert list(greedy.to_label("tunes", "new-tunes", 3)) == ["row", "file", "start", "end", "suggested", "label"]
 
     clips = [base64.b64encode(Path("new-tunes", file).read_bytes()).decode() for file in ("10.wav", "11.wav")]
     packed = next(Path(services).rglob("MLmodel")).parent

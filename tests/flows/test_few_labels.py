@@ -67,8 +67,7 @@ def test_values_get_an_rmse_and_intervals_and_no_layers_leave_the_head_alone(cli
 
     model = greedy.load("churn")
     np.testing.assert_array_equal(model.embed(table).iloc[:, 1:], model.preprocessor.transform(table))
-    with pytest.raises(greedy.InputError, match="no layers"):
-        model.score(table)
+    assert model.score(table[:2].assign(spend=[50, 500]))["alarm"].tolist() == [False, True]
 
 
 def test_rows_to_label_are_chosen_before_any_has_a_label(cli):

@@ -46,7 +46,7 @@ def test_mlflow_gives_the_commands_predictions_on_raw_rows_with_gaps(services, c
     for body in ({"dataframe_records": records}, {"dataframe_split": json.loads(rows.to_json(orient="split"))}):
         pd.testing.assert_frame_equal(post(**body), expected, check_dtype=False)
     pd.testing.assert_frame_equal(post(inputs=records), expected, check_dtype=False)
-    assert list(post(dataframe_records=records, params={"method": "score"})) == ["id", "anomaly"]
+    assert list(post(dataframe_records=records, params={"method": "score"})) == ["id", "anomaly", "p_value", "alarm"]
     lacking = {"spend": 1, "visits": 2}
     for body, cause in [
         ({"dataframe_records": [lacking]}, 'no column "plan"'),

@@ -25,7 +25,7 @@ def test_a_request_with_the_original_photos_gets_what_their_files_get(tmp_path):
     expected = model.embed(rows).drop(columns="file")
 
     model.save(tmp_path / "model")
-    pack(tmp_path / "model", tmp_path / "packed", predicts=False)
+    pack(tmp_path / "model", tmp_path / "packed", method="embed")
     assert "pillow==" in (tmp_path / "packed/requirements.txt").read_text()
     served = mlflow.pyfunc.load_model(str(tmp_path / "packed"))
     texts = [base64.b64encode(path.read_bytes()).decode() for path in paths]

@@ -20,6 +20,9 @@ def assert_same_answers(model, rows, session=None):
         assert (values.shape, values.dtype) == (found[name][:0].shape, found[name].dtype)
     features = model.embed(rows, notes=Notes()).filter(regex=r"^f\d+$")
     assert_allclose(found.pop("features"), features, atol=1e-4, rtol=1e-5)
+    if model.raises_alarms:
+        assert_allclose(found["anomaly"], model.score(rows, notes=Notes())["anomaly"], atol=5e-3, rtol=1e-3)
+        return
     if not model.predicts:
         assert not found
         return
