@@ -12,7 +12,6 @@ from prefect import flow
 from greedy_core.evaluation.cross_validation import MODEL
 from greedy_core.growing.search import Growth, Search, probe_for
 from greedy_core.growing.trials import OUT_OF_TIME, Candidate, Trial, check_minutes
-from greedy_core.modalities.recipe import HEAD
 from greedy_core.report.growth import growth_report, in_words, summary
 from greedy_core.spec import parse_spec
 from greedy_core.task.labels import Labels
@@ -47,9 +46,7 @@ def grow_on(services: Services, gpu: Gpu, document: Json, minutes: float, began:
     prepared = open_prepared(store, data)
     assert prepared.labels is not None
     task = prepared.labels.task
-    predicts = spec.finetune and spec.finetune.can_predict
-    tuner = document["finetune"] if predicts else HEAD.value
-    given = Candidate(tuple(document["layers"]), tuner, document["data"].get("disturbances"))
+    given = Candidate(tuple(document["layers"]), document["finetune"], document["data"].get("disturbances"))
 
     with tracked(services, gpu, spec.name, "grow") as run:
         describe(store, spec, data, run)

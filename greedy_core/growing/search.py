@@ -51,13 +51,14 @@ class Search:
 
         modality = modality_of(self.survey.layout)
         tuners = [*modality.tuners_to_try(self.survey), self._usual.finetune]
-        tuned = [Candidate(layers, tuner, self._usual.disturbances) for tuner in tuners for layers in stacks]
+        disturbances = self._usual.disturbances if self.given.disturbances is None else self.given.disturbances
+        tuned = [Candidate(layers, tuner, disturbances) for tuner in tuners for layers in stacks]
         self._tried([self.given, self._usual, *tuned], self.deadline)
         if scored := self._with_scores():
             best = min(scored, key=lambda trial: trial.smooth_losses.sum()).candidate
             if best.finetune != self._probe:
                 changes = modality.disturbances_to_try(self.survey.layout) if not self.given.encoder else []
-                self._tried([replace(best, disturbances=change) for change in changes], self.deadline)
+                self._tried([replace(best, disturbances=self._allowed(change)) for change in changes], self.deadline)
         return self._outcome()
 
     def _grow_layers(self, deadline: float) -> list[tuple[Settings, ...]]:
@@ -112,6 +113,11 @@ class Search:
     def _probed(self, layers: Sequence[Settings]) -> Candidate:
         return Candidate(tuple(layers), self._probe, self.given.disturbances)
 
+    def _allowed(self, disturbances: Settings) -> Settings:
+        """Only the user knows whether a mirror image keeps its label, so a `flip: false` stays."""
+        is_ruled_out = (self.given.disturbances or {}).get("flip") is False
+        return disturbances | {"flip": False} if is_ruled_out else disturbances
+
     @cached_property
     def _probe(self) -> Settings:
         return probe_for(self.survey.layout, self.given)
@@ -122,7 +128,7 @@ class Search:
         if self.given.encoder:
             return Candidate(self.given.encoder, HEAD.value, None)
         recipe = modality_of(self.survey.layout).recipe(self.survey)
-        disturbances = recipe.data["disturbances"].value if "disturbances" in recipe.data else None
+        disturbances = self._allowed(recipe.data["disturbances"].value) if "disturbances" in recipe.data else None
         return Candidate(tuple(recipe.layers.value), recipe.finetune.value, disturbances)
 
 

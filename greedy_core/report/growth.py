@@ -7,7 +7,7 @@ from ..drawing.parts import Picture, Section, Table
 from ..evaluation.comparison.verdict import METHODS
 from ..evaluation.cross_validation import CONSTANT
 from ..growing.search import Growth
-from ..growing.trials import Candidate, Trial
+from ..growing.trials import OUT_OF_TIME, Candidate, Trial
 from ..task.base import Task
 from .page import Page
 
@@ -25,10 +25,11 @@ def in_words(candidate: Candidate, probe: dict) -> str:
     stack = " → ".join(map(section, candidate.layers)) or "no layers"
     if candidate.finetune == probe:
         return stack
-    disturbed = (
-        "" if candidate.disturbances is None else f", disturbed by {', '.join(candidate.disturbances) or 'none'}"
-    )
-    return f"{stack}, under {section(candidate.finetune)}{disturbed}"
+    whole = f"{stack}, under {section(candidate.finetune)}"
+    if candidate.disturbances is None:
+        return whole
+    names = [name for name, strength in candidate.disturbances.items() if strength]
+    return f"{whole}, disturbed by {', '.join(names) or 'nothing'}"
 
 
 def summary(growth: Growth, task: Task) -> list[str]:
@@ -48,6 +49,8 @@ def summary(growth: Growth, task: Task) -> list[str]:
         lines.append(
             "Time ran out before the fine-tuner had a score, so it stays, and these are a linear probe's figures."
         )
+    if late := sum(trial.fault == OUT_OF_TIME for trial in growth.trials):
+        lines.append(f"Time ran out for {late} more. Grow it again, and it will go on with those.")
     return lines
 
 

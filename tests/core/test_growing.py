@@ -1,11 +1,14 @@
 """Choosing among trials, and what each kind of data proposes."""
 
+import math
+
 import numpy as np
 import pytest
 
 from greedy_core.evaluation.scored import Scored
 from greedy_core.features.layout import Layout
 from greedy_core.growing import choosing
+from greedy_core.growing.search import Search
 from greedy_core.growing.trials import Candidate, Trial
 from greedy_core.modalities import modality_of
 from greedy_core.modalities.recipe import Survey
@@ -65,3 +68,17 @@ def test_every_proposal_makes_a_valid_spec(layout):
         for tuner in modality.tuners_to_try(survey):
             spec = parse_spec({"name": "a", "data": {"train": "a.npy"}, "layers": layers, "finetune": tuner})
             assert len(spec.resolved_layers(layout, 2000, 100)) == len(layers)
+
+
+def test_photos_are_never_mirrored_against_the_spec():
+    random = np.random.default_rng(0)
+    survey = Survey(2000, Layout(bernoulli=3072, image=(32, 32, 3)), [], [], [], (), labelled=100, target=numbered(2))
+    given = Candidate((), {"kind": "backprop"}, {"shift": 0.1, "flip": False})
+
+    def try_all(candidates, deadline):
+        """The deeper, the better."""
+        return [Trial(one, trial(0.2 + len(one.layers), random).scored) for one in candidates]
+
+    growth = Search(given, survey, try_all, deadline=math.inf).run()
+    assert len(growth.grown.layers) == 2
+    assert {one.candidate.disturbances["flip"] for one in growth.trials} == {False}

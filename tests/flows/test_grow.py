@@ -56,8 +56,9 @@ def test_a_layer_that_never_ends_is_stopped(services, spec):
 
 
 def test_what_cannot_be_grown_is_refused(services, spec):
-    for overrides, cause in [(["data.label_budget=6"], "needs 10 or more"), (["data.task=anomaly"], "anomaly")]:
+    causes = {"data.label_budget=6": "needs 10 or more", "data.task=anomaly": "anomaly", "finetune=null": "predicts"}
+    for override, cause in causes.items():
         with pytest.raises(greedy.InputError, match=cause):
-            greedy.grow(spec, overrides)
+            greedy.grow(spec, [override])
     with pytest.raises(greedy.InputError, match="minutes is 0"):
         greedy.grow(spec, minutes=0)

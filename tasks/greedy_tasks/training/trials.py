@@ -2,20 +2,25 @@
 
 import logging
 import time
-from functools import partial
+from dataclasses import replace
+from functools import cache, partial
 
+import torch
 from prefect import task
 from prefect.cache_policies import NO_CACHE
 
 from greedy_core.datasets.folds import deal
+from greedy_core.datasets.prepare import Prepared
 from greedy_core.datasets.spec import FOLDS
 from greedy_core.deadline import OutOfTime, until
 from greedy_core.errors import Diverged, InputError
+from greedy_core.evaluation import harm
 from greedy_core.evaluation.cross_validation import rivals_for
 from greedy_core.evaluation.effort import ROWS_FOR_ONE_FOLD, Effort
 from greedy_core.growing.trials import OUT_OF_TIME
 from greedy_core.modalities.recipe import Survey
 from greedy_core.spec import Spec, parse_spec
+from greedy_core.task.labels import Labels
 from greedy_infra.services import Services
 from greedy_infra.store import Store
 
@@ -26,25 +31,48 @@ from ..stored.records import Data, FoldsRecord, Json, LayerRecord, StoredRows
 from .resolve import resolved_layers, without_harm
 from .train import fit_layer
 
-FEWEST_LABELS = 10  # or groups of them
+FEWEST_LABELS = 10
 
 
 def data_to_grow_on(store: Store, spec: Spec) -> tuple[Data, Survey]:
     """Prepare the spec's data, refusing a spec that can't be grown."""
     spec.require_predictions("grow")
+    if not (spec.finetune and spec.finetune.can_predict):
+        raise InputError("`grow` starts from a spec that predicts.\nSet `finetune: {kind: self_training}`.")
     data = prepare_data(store, spec)
     prepared = open_prepared(store, data)
     labels = prepared.labels
-    if labels is None or len(labels.known) < FEWEST_LABELS or not deal(labels, FOLDS, spec.seed):
+    if labels is None or len(labels.known) < FEWEST_LABELS:
         raise InputError(
-            f"`grow` chooses by the labels, and needs {FEWEST_LABELS} or more, in at least two groups.\n"
+            f"`grow` chooses by the labels, and needs {FEWEST_LABELS} or more.\n"
             "`greedy to-label` chooses rows to label."
         )
+    if not deal(labels, FOLDS, spec.seed):
+        raise InputError(
+            "`grow` scores on groups or recordings that it holds out, and too few of them have labels.\n"
+            "Label others, or cut a long recording up with a column such as the day, named in data.sequence.by."
+        )
     resolved_layers(store, spec, data)
+    return data, _survey_of(prepared, labels)
+
+
+def _survey_of(prepared: Prepared, labels: Labels) -> Survey:
+    """What `init` would have found in these rows."""
     preprocessor = prepared.preprocessor
-    shape = preprocessor.coding.shape if preprocessor.coding.kind == "array" and not preprocessor.photos else ()
     rows = prepared.train
-    return data, Survey(rows.rows, rows.layout, [], [], [], shape, labelled=len(labels.known), target=labels.task)
+    shape = preprocessor.coding.shape if preprocessor.coding.kind == "array" and not preprocessor.photos else ()
+    survey = Survey(rows.rows, rows.layout, [], [], [], shape, labelled=len(labels.known), target=labels.task)
+    if preprocessor.sequence:
+        return survey
+
+    @cache
+    def read() -> tuple[torch.Tensor, Labels]:
+        positions = torch.from_numpy(harm.rows_to_check(labels.known.numpy(), rows.layout))
+        return rows.take(positions), labels.subset(positions)
+
+    return replace(
+        survey, labelled_rows=read, harmful_among=lambda usual: list(harm.harmful(usual, *read(), rows.layout))
+    )
 
 
 @task(name="try-candidate", cache_policy=NO_CACHE, persist_result=False)
