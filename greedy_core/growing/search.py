@@ -1,7 +1,7 @@
 """The order in which candidates are tried, and the time that each stage gets."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -54,11 +54,10 @@ class Search:
         disturbances = self._usual.disturbances if self.given.disturbances is None else self.given.disturbances
         tuned = [Candidate(layers, tuner, disturbances) for tuner in tuners for layers in stacks]
         self._tried([self.given, self._usual, *tuned], self.deadline)
-        if scored := self._with_scores():
-            best = min(scored, key=lambda trial: trial.smooth_losses.sum()).candidate
-            if best.finetune != self._probe:
-                changes = modality.disturbances_to_try(self.survey.layout) if not self.given.encoder else []
-                self._tried([replace(best, disturbances=self._allowed(change)) for change in changes], self.deadline)
+        best = _best(self.trials.values())
+        if best and best.candidate.finetune != self._probe and not self.given.encoder:
+            changes = map(self._allowed, modality.disturbances_to_try(self.survey.layout))
+            self._tried([replace(best.candidate, disturbances=change) for change in changes], self.deadline)
         return self._outcome()
 
     def _grow_layers(self, deadline: float) -> list[tuple[Settings, ...]]:
@@ -68,7 +67,7 @@ class Search:
         while len(layers) < MOST_DEPTH:
             proposed = modality_of(self.survey.layout).layers_to_try(self.survey, layers)
             trials = self._tried([self._probed((*layers, layer)) for layer in proposed], deadline)
-            deeper = min(_with_scores(trials), key=lambda trial: trial.smooth_losses.sum(), default=None)
+            deeper = _best(trials)
             if deeper is None:
                 break
             if best.scored and not choosing.helps(deeper, best):
@@ -79,11 +78,11 @@ class Search:
 
     def _outcome(self) -> Growth:
         growth = Growth(self.given, self.given, list(self.trials.values()), self._probe)
-        rivals = self._with_scores()
+        rivals = [trial for trial in growth.trials if trial.scored]
         holder = self.trials.get(self.given.key)
         if not (holder and holder.scored):
-            if holder and holder.fault != OUT_OF_TIME and rivals:  # it can't be trained, so anything is better
-                holder = min(rivals, key=lambda trial: trial.smooth_losses.sum())
+            if holder and holder.fault != OUT_OF_TIME and (best := _best(rivals)):
+                holder = best  # the given spec can't be trained, so anything is better
             else:
                 growth = replace(growth, by_probe_alone=True)
                 holder = self.trials[self._probed(self.given.layers).key]
@@ -106,9 +105,6 @@ class Search:
 
     def _is_settled(self, candidate: Candidate) -> bool:
         return candidate.key in self.trials and self.trials[candidate.key].fault != OUT_OF_TIME
-
-    def _with_scores(self) -> list[Trial]:
-        return _with_scores(list(self.trials.values()))
 
     def _probed(self, layers: Sequence[Settings]) -> Candidate:
         return Candidate(tuple(layers), self._probe, self.given.disturbances)
@@ -137,5 +133,7 @@ def probe_for(layout: Layout, given: Candidate) -> Settings:
     return {"kind": "linear", "guesses": 0} | ({"disturbances": {}} if layout.grid and not given.encoder else {})
 
 
-def _with_scores(trials: Sequence[Trial]) -> list[Trial]:
-    return [trial for trial in trials if trial.scored]
+def _best(trials: Iterable[Trial]) -> Trial | None:
+    """Of those that have a score, the one with the least smooth loss."""
+    scored = [trial for trial in trials if trial.scored]
+    return min(scored, key=lambda trial: trial.smooth_losses.sum(), default=None)
