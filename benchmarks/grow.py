@@ -1,15 +1,21 @@
 """`greedy grow` from `init`'s spec: the test errors of both specs and of a baseline, and the error that it showed.
 
-python benchmarks/grow.py CASE … [--minutes 3] [--labels 200 1000] [--rows 6000] [--set layers.0.units=2] [--noise 20]
+python benchmarks/grow.py CASE … [--minutes 3] [--labels 200 1000] [--rows 4000] [--before OLD_CHECKOUT]
+python benchmarks/grow.py CASE … [--set layers.0.units=2] [--noise 20]
 
 A case is a table with the column `label`, of which a quarter is test rows; a folder of series, as for series.py, with
 max(5, 60 // classes) labels a class; or a spec that has test rows. The baseline is CatBoost for a table, random kernels
-for series, and otherwise the better on the test rows of a forest and a linear model.
+for series, TF-IDF with logistic regression for text, and otherwise the better on the test rows of a forest and a linear
+model. `--before` also scores each table's spec with the code of an older checkout.
 `--set` changes the spec before it is grown. `--noise` shuffles a table's labels that many times, and counts the draws
 in which a gain is claimed.
 """
 
 import argparse
+import json
+import os
+import subprocess
+import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -20,10 +26,14 @@ import numpy as np
 import pandas as pd
 import torch
 import yaml
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
 
 import greedy
 from greedy_core.datasets.prepare import Prepared, prepare
 from greedy_core.evaluation.baselines import Predictor, fit_baseline
+from greedy_core.features.text import texts_of
 from greedy_core.finetune import fine_tune
 from greedy_core.modalities import modality_of
 from greedy_core.spec import apply_overrides, load_spec, parse_spec
@@ -83,10 +93,28 @@ def scored(document: Document, folder: Path, with_baseline: bool = False) -> tup
     return (error, baseline_error(data)) if with_baseline else (error,)
 
 
+def error_by(checkout: Path, document: Document, folder: Path) -> float:
+    """The spec's test error with that checkout's code, and its own copy of this script."""
+    paths = os.pathsep.join(str(checkout / part) for part in ("benchmarks", ".", "flows", "tasks", "infra"))
+    code = "import grow, json, pathlib, sys; print(*grow.scored(json.load(sys.stdin), pathlib.Path('before')))"
+    options = {"cwd": folder, "env": os.environ | {"PYTHONPATH": paths}, "text": True}
+    return float(subprocess.check_output([sys.executable, "-c", code], input=json.dumps(document), **options))
+
+
+def tf_idf(data: Prepared) -> Predictor:
+    def texts(rows: torch.Tensor) -> list[str]:
+        return list(texts_of(rows.numpy(), data.train.layout)[0])
+
+    words = TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 5), sublinear_tf=True)
+    model = make_pipeline(words, LogisticRegression(C=30, max_iter=300))
+    model.fit(texts(data.train.take(data.labels.known)), data.labels.given.values)
+    return lambda rows: torch.from_numpy(model.predict_proba(texts(rows)))
+
+
 def baseline_error(data: Prepared) -> float:
     layout = data.train.layout
     if layout.texts:
-        return np.nan  # text.py has TF-IDF
+        return error_of(tf_idf(data), data)
     own = modality_of(layout).own_baseline(layout)
     methods = [own.name] if own else ["catboost"] if modality_of(layout).is_tabular else ["random_forest", "linear"]
     return min(error_of(fit_baseline(method, data.train, data.labels, seed=0), data) for method in methods)
@@ -99,10 +127,13 @@ def measure(document: Document, options: argparse.Namespace, folder: Path) -> di
     with TemporaryDirectory(dir=folder) as first, TemporaryDirectory(dir=folder) as second:
         init, baseline = scored(document, Path(first), with_baseline=True)
         (grown,) = scored(result["spec"], Path(second)) if result["changed"] or options.overrides else (init,)
+        is_table = document["finetune"]["kind"] == "semi_supervised"
+        before = error_by(options.before, document, Path(first)) if options.before and is_table else init
     shown = np.nan if result["error"] is None else 100 * result["error"]
     trials = sum(trial["error"] is not None for trial in result["trials"])
     change = result["grown"] if result["changed"] else ""
     return {
+        "before": before,
         "init": init,
         "grown": grown,
         "baseline": baseline,
@@ -126,7 +157,8 @@ def main() -> None:
     parser.add_argument("cases", type=Path, nargs="+")
     parser.add_argument("--minutes", type=float, default=3)
     parser.add_argument("--labels", type=int, nargs="+", default=[200, 1000])
-    parser.add_argument("--rows", type=int, default=6000)
+    parser.add_argument("--rows", type=int, default=4000)
+    parser.add_argument("--before", type=Path)
     parser.add_argument("--noise", type=int, default=0)
     parser.add_argument("--set", action="append", default=[], dest="overrides")
     options = parser.parse_args()
@@ -144,7 +176,7 @@ def main() -> None:
     if lines:
         table = pd.DataFrame(lines)
         print(table.drop(columns="change").round(2).to_string(index=False))
-        print(f"grown / init: {(table['grown'] / table['init'].replace(0, np.nan)).mean():.3f}")
+        print(f"grown / before: {(table['grown'] / table['before'].replace(0, np.nan)).mean():.3f}")
         print(f"shown - test: {(table['shown'] - table['grown']).mean():.2f} points")
 
 

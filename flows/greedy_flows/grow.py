@@ -4,9 +4,10 @@ import logging
 import threading
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
 from prefect import flow
 
 from greedy_core.evaluation.cross_validation import MODEL
@@ -72,7 +73,7 @@ def _findings(growth: Growth) -> Json:
         }
 
     trials = [
-        parts(trial.candidate) | {"error": trial.score.error if trial.scored else None, "fault": trial.fault}
+        parts(trial.candidate) | {"error": trial.error if trial.scored else None, "fault": trial.fault}
         for trial in growth.trials
     ]
     return {
@@ -95,28 +96,36 @@ class _Bench:
     data: Data
     labels: Labels
     probe: Json
-    has_rivals: bool = False  # the first trial fits them too
+    has_begun: bool = False  # the first trial also fits the plain methods, and guesses the classes' shares
+    class_shares: np.ndarray | None = None
     _room: threading.Semaphore = field(init=False)
 
     def __post_init__(self) -> None:
         self._room = threading.Semaphore(self.gpu.workers())
 
     def try_all(self, candidates: Sequence[Candidate], deadline: float) -> list[Trial]:
-        with_rivals, self.has_rivals = not self.has_rivals, True
-        return self.gpu.each(lambda candidate: self._try(candidate, deadline, with_rivals), candidates)
+        is_first = not self.has_begun
+        self.has_begun = True
+        return self.gpu.each(lambda candidate: self._try(candidate, deadline, is_first), candidates)
 
-    def _try(self, candidate: Candidate, deadline: float, with_rivals: bool) -> Trial:
+    def _try(self, candidate: Candidate, deadline: float, is_first: bool) -> Trial:
         with self._room:
             if time.time() > deadline:
                 return Trial(candidate, fault=OUT_OF_TIME)
             arguments = {"spec": candidate.within(self.document), "data": self.data.model_dump(mode="json")}
-            outcome = self.gpu.run(try_candidate, **arguments, deadline=deadline, with_rivals=with_rivals)
+            outcome = self.gpu.run(try_candidate, **arguments, deadline=deadline, is_first=is_first)
         name = in_words(candidate, self.probe)
         if "fault" in outcome:
             log.info("%s: %s", name, outcome["fault"])
             return Trial(candidate, fault=outcome["fault"], seconds=outcome["seconds"])
         folds = out_of_fold(self.store, FoldsRecord.model_validate(outcome["folds"]))
-        scored = folds.scored(self.labels)
-        log.info("%s: %s", name, scored.task.written(scored.error))
-        rivals = {method: folds.scored(self.labels, method).error for method in folds.outputs if method != MODEL}
-        return Trial(candidate, scored, seconds=outcome["seconds"], baselines=rivals if with_rivals else {})
+        if "class_shares" in outcome:
+            self.class_shares = np.array(outcome["class_shares"])
+
+        def trial_of(method: str) -> Trial:
+            return Trial(candidate, folds.scored(self.labels, method), class_shares=self.class_shares)
+
+        rivals = {method: trial_of(method).error for method in folds.outputs if is_first and method != MODEL}
+        trial = replace(trial_of(MODEL), seconds=outcome["seconds"], baselines=rivals)
+        log.info("%s: %s", name, self.labels.task.written(trial.error))
+        return trial

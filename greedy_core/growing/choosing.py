@@ -1,14 +1,15 @@
 """Choosing among trials on few labels, where most differences are noise, and scoring the choice without flattery."""
 
 from collections.abc import Sequence
+from statistics import NormalDist
 
 import numpy as np
 
 from ..evaluation.scored import CLEAR_OUT_OF_FOLD
 from .trials import Trial
 
+FALSE_GAINS = 0.1  # at most this share of searches leave the given spec by luck, however many rivals it has
 # In standard errors of the paired difference of smooth losses.
-TO_LEAVE = 1.5  # the given spec
 TO_DEEPEN = 0.5
 AS_GOOD = 0.3  # within which the smaller stack wins
 RESAMPLES = 300
@@ -41,9 +42,9 @@ def honest_error(trials: Sequence[Trial]) -> float:
         gain += (jury.losses[0] - jury.losses[jury.choice(weights)]) @ left_out
         rows += jury.sizes @ left_out
     task = trials[0].score.task
-    estimate = task.error(max(0, trials[0].score.losses.mean() - gain / max(rows, 1)))
+    estimate = task.error(max(0, trials[0].losses.mean() - gain / max(rows, 1)))
     chosen = winner(trials)
-    return chosen.score.error if chosen is trials[0] else max(estimate, chosen.score.error)
+    return chosen.error if chosen is trials[0] else max(estimate, chosen.error)
 
 
 class _Jury:
@@ -55,9 +56,10 @@ class _Jury:
         self.sizes = np.bincount(groups)
         self.everyone = np.ones(len(self.sizes))
         self.smooth = np.stack([np.bincount(groups, trial.smooth_losses) for trial in trials])
-        self.losses = np.stack([np.bincount(groups, trial.score.losses) for trial in trials])
+        self.losses = np.stack([np.bincount(groups, trial.losses) for trial in trials])
         self.has_learned = np.array([trial.score.beats_a_constant_guess(CLEAR_OUT_OF_FOLD) for trial in trials])
         self.stack_sizes = [trial.candidate.size for trial in trials]
+        self.to_leave = NormalDist().inv_cdf(1 - FALSE_GAINS / max(len(trials) - 1, 1))  # Bonferroni's correction
 
     def leads(self, weights: np.ndarray, over: int) -> np.ndarray:
         """By how many standard errors each trial beats that one, with the groups so weighted."""
@@ -69,7 +71,7 @@ class _Jury:
 
     def choice(self, weights: np.ndarray) -> int:
         mistakes = self.losses @ weights
-        is_better = self.has_learned & (self.leads(weights, over=0) > TO_LEAVE) & (mistakes < mistakes[0])
+        is_better = self.has_learned & (self.leads(weights, over=0) > self.to_leave) & (mistakes < mistakes[0])
         if not is_better.any():
             return 0
         smooth = self.smooth @ weights

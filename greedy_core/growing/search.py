@@ -93,7 +93,7 @@ class Search:
         winner = choosing.winner(jury)
         grown = replace(self.given, layers=winner.candidate.layers) if growth.by_probe_alone else winner.candidate
         is_given = growth.by_probe_alone or holder.candidate == self.given
-        given_error = holder.score.error if is_given else None
+        given_error = holder.error if is_given else None
         return replace(growth, grown=grown, winner=winner, error=choosing.honest_error(jury), given_error=given_error)
 
     def _tried(self, candidates: Sequence[Candidate], deadline: float) -> list[Trial]:

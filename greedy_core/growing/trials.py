@@ -55,11 +55,28 @@ class Trial:
     fault: str | None = None
     seconds: float = 0
     baselines: dict[str, float] = field(default_factory=dict)  # the errors of plain methods, if they were asked for
+    class_shares: np.ndarray | None = None  # of all the rows, if the labels don't show them
 
     @property
     def score(self) -> Scored:
         assert self.scored is not None
         return self.scored
+
+    @cached_property
+    def row_weights(self) -> np.ndarray:
+        """These make each class count by its share of all the rows."""
+        if self.class_shares is None:
+            return np.ones(len(self.score))
+        weights = self.score.balance * self.class_shares[self.score.truth.astype(int)]
+        return weights / weights.mean()
+
+    @property
+    def losses(self) -> np.ndarray:
+        return self.row_weights * self.score.losses
+
+    @property
+    def error(self) -> float:
+        return self.score.task.error(self.losses)
 
     @cached_property
     def smooth_losses(self) -> np.ndarray:
@@ -73,7 +90,7 @@ class Trial:
             return np.square(score.outputs - targets).sum(axis=1)
         raised = (score.outputs.clip(min=1e-12) ** power for power in POWERS)
         losses = (np.square(weights / weights.sum(axis=1, keepdims=True) - targets).sum(axis=1) for weights in raised)
-        return min(losses, key=np.sum)
+        return min((self.row_weights * loss for loss in losses), key=np.sum)
 
 
 def check_minutes(minutes: float) -> None:

@@ -45,6 +45,9 @@ def summary(growth: Growth, task: Task) -> list[str]:
             "A better spec was found.",
             f"Allowing for the choice among {tried} trials, {score}. The given one {before}.",
         ]
+    shares = growth.winner.class_shares if growth.winner else None
+    if shares is not None and shares.min() < shares.max() / 2:
+        lines.append("The classes have even labels but uneven rows, so each counts by its guessed share of the rows.")
     if growth.by_probe_alone:
         lines.append(
             "Time ran out before the fine-tuner had a score, so it stays, and these are a linear probe's figures."
@@ -58,7 +61,7 @@ def growth_report(name: str, growth: Growth, task: Task, notes: list[str]) -> st
     lines = [
         [
             f"{number}{' ✓' * (trial is growth.winner)}",
-            task.written(trial.score.error) if trial.scored else "",
+            task.written(trial.error) if trial.scored else "",
             f"{trial.smooth_losses.mean():.4g}" if trial.scored else "",
             in_words(trial.candidate, growth.probe) + (f": {trial.fault}" if trial.fault else ""),
         ]
@@ -78,7 +81,7 @@ def _tree(growth: Growth, task: Task) -> Picture:
     deepest = max((len(trial.candidate.layers) for trial in probed), default=0)
 
     def place(trial: Trial) -> tuple[int, float]:
-        return len(trial.candidate.layers) if trial in probed else deepest + 1, trial.score.error
+        return len(trial.candidate.layers) if trial in probed else deepest + 1, trial.error
 
     def parent(trial: Trial) -> Trial | None:
         """The deepest stack below it that was tried."""

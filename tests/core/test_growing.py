@@ -4,16 +4,23 @@ import math
 
 import numpy as np
 import pytest
+import torch
 
+from greedy_core.datasets.dataset import Dataset
 from greedy_core.evaluation.scored import Scored
 from greedy_core.features.layout import Layout
 from greedy_core.growing import choosing
+from greedy_core.growing.class_shares import guessed_shares, look_evened
 from greedy_core.growing.search import Search
 from greedy_core.growing.trials import Candidate, Trial
 from greedy_core.modalities import modality_of
 from greedy_core.modalities.recipe import Survey
+from greedy_core.randomness import Random
 from greedy_core.spec import parse_spec
+from greedy_core.stack import Stack
 from greedy_core.task import numbered
+from greedy_core.task.labels import Labels
+from tests.support.toy import tuner_settings
 
 TRUTH = np.arange(100, dtype=np.float32) % 2
 
@@ -45,6 +52,29 @@ def test_the_shown_error_is_less_flattered_than_the_winners_own():
     shown = np.mean([choosing.honest_error(trials) for trials in draws])
     assert own < 0.13
     assert shown == pytest.approx(0.159, abs=0.025)
+
+
+def test_more_rivals_need_more_evidence():
+    random = np.random.default_rng(0)
+    draws = [[trial(1, random) for _ in range(20)] for _ in range(60)]
+    assert sum(choosing.winner(trials) is not trials[0] for trials in draws) <= 6
+
+
+def test_even_labels_are_scored_as_the_uneven_rows_would_be():
+    random = Random(0)
+    classes = (torch.arange(1000) % 10 == 0).float()
+    rows = Dataset.of(random.normal([1000, 3]) + 4 * classes[:, None], Layout(gaussian=3))
+    even = Labels(
+        torch.where((torch.arange(1000) < 200) & (torch.arange(1000) % 10 < 2), classes, torch.nan), numbered(2)
+    )
+    assert look_evened(even)
+    assert not look_evened(Labels(torch.where(torch.arange(1000) < 100, classes, torch.nan), numbered(2)))
+    shares = guessed_shares(tuner_settings("linear", guesses=0), Stack(), rows, even, seed=0).numpy()
+    assert shares == pytest.approx([0.9, 0.1], abs=0.04)
+
+    always_first = Scored(task=numbered(2), outputs=np.tile([0.9, 0.1], (100, 1)), truth=TRUTH)
+    weighted = Trial(Candidate((), {}, None), always_first, class_shares=shares)
+    assert choosing.honest_error([weighted]) == pytest.approx(shares[1])
 
 
 @pytest.mark.parametrize(

@@ -181,6 +181,7 @@ SAMPLES = {
     "dbm": partial(churn, DBM),
     "dbm-features": partial(churn, DBM | {"predictor": {"epochs": 2, "posterior": False}}),
     "semi_supervised": partial(churn, {"kind": "semi_supervised", "epochs": 2}),
+    "two-smoothers": partial(churn, {"kind": "semi_supervised", "epochs": 2}, RBMS[:1], methods=("predict",)),
     "autoencoder": partial(churn, {"kind": "autoencoder", "epochs": 2}, methods=("embed", "score")),
     "up_down": partial(churn, {"kind": "up_down", "epochs": 2}),
     "calibrated": partial(churn, {"kind": "linear", "epochs": 5}, [], methods=("predict",), options=EVERY_OPTION),

@@ -30,7 +30,7 @@ from ..shared.frozen_or_tuned import ChoosingSettings, affordable_epochs
 from ..shared.supervision import HEAD_ROWS, fitted_head
 from .label_spreading import LEAST_TRUST, Fallback, neighbours_error, seem_harmless, trust_from
 from .ladder import Ladder
-from .smoother import SmoothedNetwork, Smoother
+from .smoother import SmoothedNetwork, fit_smoothers
 from .step import ConsistencyStep, Teaching, is_fair_sample
 
 REPLAYED_CELLS = 16_000_000  # labelled rows are kept at hand up to this size; the rest are met once an epoch
@@ -48,7 +48,7 @@ UNUSED_WARP = (
 
 
 class SemiSupervisedSettings(Training, ChoosingSettings):
-    version: ClassVar[int] = 7
+    version: ClassVar[int] = 8
 
     kind: Literal["semi_supervised"]
     batch_size: int = Field(200, ge=1, le=65_536)
@@ -83,9 +83,9 @@ class SemiSupervisedSettings(Training, ChoosingSettings):
         weights = self.tune(stack, head, data, labels, stage="fine-tune", seed=seed, session=session)
         if self.smoother and modality_of(data.layout).is_tabular:
             sample = data.sample(SAMPLE_ROWS)
-            smoother = Smoother.fit(first, first_labels, sample, data.layout, Random(derive_seed(seed, "landmarks")))
-            seen = len(first) / len(labels.known)  # it fades as the labels outgrow it
-            weights |= replace(smoother, share=smoother.share * seen).tensors()
+            random = Random(derive_seed(seed, "landmarks"))
+            seen = len(first) / len(labels.known)  # they fade as the labels outgrow them
+            weights |= fit_smoothers(first, first_labels, sample, data.layout, random, strength=seen)
         return self.restore(stack, labels.task, weights)
 
     def tune(

@@ -2,8 +2,10 @@
 
 import logging
 import time
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import cache, partial
+from typing import TypeVar
 
 import torch
 from prefect import task
@@ -17,20 +19,26 @@ from greedy_core.errors import Diverged, InputError
 from greedy_core.evaluation import harm
 from greedy_core.evaluation.cross_validation import rivals_for
 from greedy_core.evaluation.effort import ROWS_FOR_ONE_FOLD, Effort
+from greedy_core.growing.class_shares import guessed_shares, look_evened
 from greedy_core.growing.trials import OUT_OF_TIME
+from greedy_core.learners.base import LayerSettings
 from greedy_core.modalities.recipe import Survey
 from greedy_core.spec import Spec, parse_spec
+from greedy_core.stack import build_greedily
 from greedy_core.task.labels import Labels
+from greedy_core.training.session import Session
 from greedy_infra.services import Services
 from greedy_infra.store import Store
 
 from ..scoring.folds import fit_folds, folds_job
 from ..stored.data import open_prepared, prepare_data
 from ..stored.jobs import finished, job_for, train_once
-from ..stored.records import Data, FoldsRecord, Json, LayerRecord, StoredRows
+from ..stored.records import Data, FoldsRecord, Job, Json, LayerRecord, StoredRows, Trained
+from ..stored.weights import load_stack
 from .resolve import resolved_layers, without_harm
 from .train import fit_layer
 
+T = TypeVar("T", bound=Trained)
 FEWEST_LABELS = 10
 
 
@@ -76,13 +84,12 @@ def _survey_of(prepared: Prepared, labels: Labels) -> Survey:
 
 
 @task(name="try-candidate", cache_policy=NO_CACHE, persist_result=False)
-def try_candidate(services: Services, spec: Json, data: Json, deadline: float, with_rivals: bool) -> Json:
-    """The record of the spec's `folds`, or else its `fault`."""
+def try_candidate(services: Services, spec: Json, data: Json, deadline: float, is_first: bool) -> Json:
+    """The record of the spec's `folds`, or else its `fault`. The first trial may give `class_shares` too."""
     began = time.perf_counter()
     try:
         with until(deadline):
-            record = _folds_of(services, parse_spec(spec), Data.model_validate(data), with_rivals)
-        outcome: Json = {"folds": record.model_dump(mode="json")}
+            outcome = _outcome_of(services, parse_spec(spec), Data.model_validate(data), is_first)
     except OutOfTime:
         outcome = {"fault": OUT_OF_TIME}
     except (Diverged, InputError) as error:  # a search is meant to find what doesn't work
@@ -90,27 +97,45 @@ def try_candidate(services: Services, spec: Json, data: Json, deadline: float, w
     return outcome | {"seconds": time.perf_counter() - began}
 
 
-def _folds_of(services: Services, spec: Spec, data: Data, with_rivals: bool) -> FoldsRecord:
-    """The layers' jobs are those of `run`, which therefore reuses them."""
+def _outcome_of(services: Services, spec: Spec, data: Data, is_first: bool) -> Json:
     store = services.store
     spec, _ = without_harm(store, spec, data)
-    rows = StoredRows(data, spec.seed)
-    for settings in resolved_layers(store, spec, data):
-        job = job_for(settings, rows)
-        train_once(services, LayerRecord, job, partial(fit_layer, store, job), run=None)
-        layer = finished(store, LayerRecord, job)
-        assert layer is not None
-        rows = rows.then(layer.weights.digest)
+    raw = StoredRows(data, spec.seed)
+    rows = raw.then(*build_greedily(resolved_layers(store, spec, data), raw, _LayersHere(services)))
 
     prepared = open_prepared(store, data)
-    assert spec.finetune is not None and prepared.labels is not None
-    labelled = len(prepared.labels.known)
+    labels = prepared.labels
+    assert spec.finetune is not None and labels is not None
+    labelled = len(labels.known)
     folds = spec.data.folds or FOLDS
     effort = Effort(folds=folds, one_fold=labelled >= folds * ROWS_FOR_ONE_FOLD)
-    job = folds_job(
-        store, rows, spec.finetune, effort, rivals_for(labelled, prepared.train.layout) if with_rivals else ()
-    )
-    train_once(services, FoldsRecord, job, partial(fit_folds, store, job, level=logging.DEBUG), run=None)
-    record = finished(store, FoldsRecord, job)
+    rivals = rivals_for(labelled, prepared.train.layout) if is_first else ()
+    job = folds_job(store, rows, spec.finetune, effort, rivals)
+    record = _done(services, FoldsRecord, job, partial(fit_folds, store, job, level=logging.DEBUG))
+
+    outcome: Json = {"folds": record.model_dump(mode="json")}
+    if is_first and look_evened(labels):
+        stack = load_stack(store, rows.encoders)
+        outcome["class_shares"] = guessed_shares(spec.finetune, stack, prepared.train, labels, spec.seed).tolist()
+    return outcome
+
+
+@dataclass(frozen=True)
+class _LayersHere:
+    """The builder of a trial, which gives each layer's digest. Its jobs are those of `run`, which reuses them."""
+
+    services: Services
+
+    def fit(self, learner: LayerSettings, rows: StoredRows) -> str:
+        job = job_for(learner, rows)
+        return _done(self.services, LayerRecord, job, partial(fit_layer, self.services.store, job)).weights.digest
+
+    def transform(self, encoder: str, rows: StoredRows) -> StoredRows:
+        return rows.then(encoder)
+
+
+def _done(services: Services, kind: type[T], job: Job, train: Callable[[Session], bytes]) -> T:
+    train_once(services, kind, job, train, run=None)
+    record = finished(services.store, kind, job)
     assert record is not None
     return record

@@ -6,7 +6,7 @@ from torch.testing import assert_close
 from greedy_core.datasets.dataset import Dataset
 from greedy_core.features.layout import Layout
 from greedy_core.finetune import fine_tune
-from greedy_core.finetune.semi_supervised.smoother import Smoother
+from greedy_core.finetune.semi_supervised.smoother import SHARE, Whitened, fit_smoothers
 from greedy_core.probe.kernel_ridge import PENALTIES, best_ridge
 from greedy_core.randomness import Random
 from greedy_core.stack import untrained
@@ -22,8 +22,8 @@ def noisy(share):
     return torch.where(Random(1).uniform([1000]) < share, 1 - TRUTH, TRUTH)
 
 
-def fitted(values):
-    return Smoother.fit(ROWS[:200], Labels(values[:200], numbered(2)), ROWS, LAYOUT, Random(2))
+def fitted(values, rows=ROWS):
+    return fit_smoothers(rows[:200], Labels(values[:200], numbered(2)), rows, LAYOUT, Random(2))
 
 
 def test_ridge_makes_the_choice_that_scikit_learn_makes():
@@ -36,12 +36,25 @@ def test_ridge_makes_the_choice_that_scikit_learn_makes():
     assert unexplained == pytest.approx(-peer.best_score_ / float(targets.square().mean()))
 
 
-def test_it_counts_for_more_when_the_labels_are_noisy():
-    assert fitted(TRUTH).share < fitted(noisy(0.25)).share
+def test_whitening_finds_classes_that_only_a_small_difference_of_columns_shows():
+    rows = ROWS[:, :1] + 0.05 * ROWS  # every column is nearly the first
+    classes = (rows[:, 1] > rows[:, 2]).float()
+    tensors = fitted(classes, rows)
+    own = {name.removeprefix("whitened."): value for name, value in tensors.items() if name.startswith("whitened.")}
+    guesses = Whitened(**own).blend(rows, torch.full([1000, 2], 0.5), numbered(2)).argmax(dim=1)
+    assert (guesses != classes)[200:].float().mean() < 0.1
+    assert own["share"] > 0.9 * SHARE
 
 
-def test_it_holds_none_of_the_rows():
-    assert (fitted(TRUTH).landmarks[:, None] == ROWS).sum(dim=2).max() <= 3
+def test_the_network_keeps_its_share():
+    tensors = fitted(TRUTH)
+    assert (1 - tensors["smoother.share"]) * (1 - tensors["whitened.share"]) == pytest.approx(1 - SHARE)
+
+
+def test_they_hold_none_of_the_rows():
+    tensors = fitted(TRUTH)
+    landmarks = torch.cat([tensors["smoother.landmarks"], tensors["whitened.landmarks"]])
+    assert (landmarks[:, None] == ROWS).sum(dim=2).max() <= 3
 
 
 def test_it_keeps_a_network_from_following_wrong_labels():
