@@ -119,7 +119,7 @@ class _Bench:
             log.info("%s: %s", name, outcome["fault"])
             return Trial(candidate, fault=outcome["fault"], seconds=outcome["seconds"])
         folds = out_of_fold(self.store, FoldsRecord.model_validate(outcome["folds"]))
-        if "class_shares" in outcome:
+        if outcome.get("class_shares"):
             self.class_shares = np.array(outcome["class_shares"])
 
         def trial_of(method: str) -> Trial:

@@ -45,8 +45,7 @@ def summary(growth: Growth, task: Task) -> list[str]:
             "A better spec was found.",
             f"Allowing for the choice among {tried} trials, {score}. The given one {before}.",
         ]
-    shares = growth.winner.class_shares if growth.winner else None
-    if shares is not None and shares.min() < shares.max() / 2:
+    if growth.winner and growth.winner.class_shares is not None:
         lines.append("The classes have even labels but uneven rows, so each counts by its guessed share of the rows.")
     if growth.by_probe_alone:
         lines.append(

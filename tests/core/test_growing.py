@@ -69,7 +69,7 @@ def test_even_labels_are_scored_as_the_uneven_rows_would_be():
     )
     assert look_evened(even)
     assert not look_evened(Labels(torch.where(torch.arange(1000) < 100, classes, torch.nan), numbered(2)))
-    shares = guessed_shares(tuner_settings("linear", guesses=0), Stack(), rows, even, seed=0).numpy()
+    shares = np.array(guessed_shares(tuner_settings("linear", guesses=0), Stack(), rows, even, seed=0))
     assert shares == pytest.approx([0.9, 0.1], abs=0.04)
 
     always_first = Scored(task=numbered(2), outputs=np.tile([0.9, 0.1], (100, 1)), truth=TRUTH)

@@ -116,7 +116,7 @@ def _outcome_of(services: Services, spec: Spec, data: Data, is_first: bool) -> J
     outcome: Json = {"folds": record.model_dump(mode="json")}
     if is_first and look_evened(labels):
         stack = load_stack(store, rows.encoders)
-        outcome["class_shares"] = guessed_shares(spec.finetune, stack, prepared.train, labels, spec.seed).tolist()
+        outcome["class_shares"] = guessed_shares(spec.finetune, stack, prepared.train, labels, spec.seed)
     return outcome
 
 
