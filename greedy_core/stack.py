@@ -87,7 +87,8 @@ class Stack:
 
     @property
     def reconstructs(self) -> bool:
-        return bool(self.layers) and not self.shaped and not self.embedding
+        pools_away = any(layer.settings.convolutional and not layer.settings.generative for layer in self.layers)
+        return bool(self.layers) and not pools_away and not self.embedding
 
     @property
     def cost(self) -> int:
@@ -268,7 +269,7 @@ def train_layer(
     lesson = layer.lesson(lesson, random)
     with within_gpu_memory(name, "Lower its units or its batch_size."):
         layer = layer.to(session.device)
-        kernels = settings.kernels(session.device, weights=layer.weight.numel(), rows=lesson.data.rows)
+        kernels = settings.kernels(session.device, weights=layer.step_cost, rows=lesson.data.rows)
         step = layer.step(session.ranks.kernels(kernels), lesson)
     epochs = settings.epochs
     train(step, lesson.data, stage=name, epochs=epochs, batch_size=settings.batch_size, seed=seed, session=session)

@@ -39,6 +39,12 @@ def _convolution(graph: Graph, result: Tensor, values: Tensor, kernel: Tensor, d
     return graph.add("Conv", values, _typed(graph, kernel, result.dtype), dilations=list(dilation))
 
 
+def _pad(graph: Graph, result: Tensor, values: Tensor, margins: Sequence[int], **_: Any) -> str:
+    """With zeros. torch lists both ends of each axis, from the last axis, and ONNX all beginnings and then all ends."""
+    margins = [*margins, *[0] * (2 * values.ndim - len(margins))]
+    return graph.add("Pad", values, [*margins[::2][::-1], *margins[1::2][::-1]])
+
+
 def _comparison(operator: str, graph: Graph, result: Tensor, left: Tensor, right: Number) -> str:
     common = torch.promote_types(left.dtype, right.dtype) if isinstance(right, Tensor) else left.dtype
     return graph.add(operator, _typed(graph, left, common), _typed(graph, right, common))
@@ -282,6 +288,7 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "flip": _flip,
     "floordiv": _floor_divide,
     "getitem": _index,
+    "pad": _pad,
     "permute": _permute,
     "softmax": partial(_along, "Softmax"),
     "softshrink": _softshrink,

@@ -94,6 +94,11 @@ class Tuned:
         """The share of the training rows that it puts in each class, if its fine-tuner kept that for sampling."""
         return self.weights.get("class_shares")
 
+    @property
+    def class_means(self) -> Tensor | None:
+        """Where each class's chains start, if its fine-tuner kept that."""
+        return self.weights.get("class_means")
+
     def tensors(self) -> dict[str, Tensor]:
         return self.weights
 

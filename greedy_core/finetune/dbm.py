@@ -15,7 +15,7 @@ from ..errors import InputError
 from ..features.layout import Layout
 from ..generative.dbm import Clamp, Machine
 from ..generative.dbn import BeliefNet
-from ..generative.source import lowest_rbms
+from ..generative.source import dense_rbms
 from ..learners.base import LayerSettings
 from ..learners.rbm import RBM, RBMSettings
 from ..stack import SAMPLE_ROWS, Stack
@@ -25,7 +25,7 @@ from ..training.kernels import Kernels
 from ..training.session import Session
 from .backprop import BackpropSettings
 from .base import Tuned
-from .shared.joint import JointSettings, JointStep, usable
+from .shared.joint import JointSettings, JointStep, usable, with_class_shares
 
 PREDICTOR = "predictor."  # starts the names of its tensors
 
@@ -39,7 +39,7 @@ class PredictorSettings(BackpropSettings):
 
 
 class DBMSettings(JointSettings):
-    version: ClassVar[int] = 3  # raise it with backprop's, which trains the predictor
+    version: ClassVar[int] = 4  # raise it with backprop's, which trains the predictor
     takes_tags: ClassVar[bool] = False
 
     kind: Literal["dbm"]
@@ -56,7 +56,7 @@ class DBMSettings(JointSettings):
         return [layer.model_copy(update={"doubling": how}) for layer, how in zip(layers, doublings, strict=True)]
 
     def compose(self, stack: Stack) -> BeliefNet:
-        return BeliefNet((), Machine.joined(lowest_rbms(stack.layers)))
+        return BeliefNet((), Machine.joined(dense_rbms(stack.layers)))
 
     def fit(self, stack: Stack, data: Dataset, labels: Labels | None, *, seed: int, session: Session) -> Tuned:
         labels = usable(labels)
@@ -72,7 +72,7 @@ class DBMSettings(JointSettings):
             inputs = known.map(dbm.augmented, start.layers[0].layout, spill)
             network = self.predictor.fit(start, inputs, labels.given, seed=seed, session=session)
         predictor = {PREDICTOR + name: tensor for name, tensor in network.tensors().items()}
-        return self.restore(stack, labels.task, weights | predictor)
+        return with_class_shares(self.restore(stack, labels.task, weights | predictor), data)
 
     def restore(self, stack: Stack, task: Task | None, tensors: dict[str, Tensor]) -> Tuned:
         return TunedDBM(self, stack, task, tensors)

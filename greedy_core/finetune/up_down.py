@@ -1,6 +1,10 @@
 """The DBN's up-down algorithm: wake-sleep in the directed layers, and contrastive divergence in the top RBM."""
 
+from collections.abc import Sequence
 from functools import cached_property
+from itertools import takewhile
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import ClassVar, Literal
 
 import torch
@@ -9,15 +13,20 @@ from torch import Tensor
 from torch.nn.functional import softplus
 
 from ..datasets.dataset import Dataset
+from ..errors import InputError
 from ..generative.dbm import Clamp
 from ..generative.dbn import BeliefNet
-from ..generative.source import lowest_rbms
-from ..stack import Stack
+from ..generative.source import convolutional_rbms, dense_rbms
+from ..learners.base import LayerSettings
+from ..stack import Stack, transform
 from ..task.base import Task
 from ..task.labels import Labels
 from ..training.session import Session
 from .base import Tuned
-from .shared.joint import JointSettings, JointStep, usable
+from .shared.joint import JointSettings, JointStep, usable, with_class_shares
+
+CLASS_MEAN_ROWS = 5000
+EVERY_ROW = 1e-3  # counts at least this much for each class, so that no mean is empty
 
 
 class UpDownSettings(JointSettings):
@@ -29,44 +38,76 @@ class UpDownSettings(JointSettings):
     discriminative: float = Field(30, ge=0, le=10_000)  # the weight of log P(label | features) in the top RBM
 
     def compose(self, stack: Stack) -> BeliefNet:
-        return BeliefNet.of(lowest_rbms(stack.layers))
+        return BeliefNet.of(dense_rbms(stack.layers))
+
+    def frozen_depth(self, layers: Sequence[LayerSettings]) -> int:
+        depth = len(list(takewhile(lambda layer: layer.convolutional and layer.generative, layers)))
+        if depth == len(layers):
+            raise InputError(
+                "finetune: `up_down` tunes the dense RBMs above the convolutional ones, and there are none. "
+                "Add one with no `patch`, or fine-tune with `linear`."
+            )
+        return depth
 
     def fit(self, stack: Stack, data: Dataset, labels: Labels | None, *, seed: int, session: Session) -> Tuned:
         labels = usable(labels)
-        weights = self.train_jointly(UpDownStep, stack, data, labels, seed, session)
-        dbn = self.restore(stack, labels.task if labels else None, weights)
-        if not (dbn.task and dbn.task.classes):
-            return dbn
-        counts = torch.stack([dbn.predict(chunk).sum(dim=0) for chunk in data.chunks()]).sum(dim=0)
-        return self.restore(stack, dbn.task, weights | {"class_shares": counts / data.rows})
+        task = labels.task if labels else None
+        depth = self.frozen_depth([layer.settings for layer in stack.layers])
+        dense = Stack(stack.layers[depth:])
+        with TemporaryDirectory() as folder:
+            for number, layer in enumerate(stack.layers[:depth]):
+                data = transform(layer, data, seed=seed, folder=Path(folder, str(number)))
+            weights = self.train_jointly(UpDownStep, dense, data, labels, seed, session)
+            dbn = TunedDBN(self, dense, task, weights)
+            weights = with_class_shares(dbn, data).weights
+            if depth and task and task.classes:
+                weights |= {"class_means": dbn.top_means_by_class(data)}
+        return self.restore(stack, task, weights)
 
     def restore(self, stack: Stack, task: Task | None, tensors: dict[str, Tensor]) -> Tuned:
         return TunedDBN(self, stack, task, tensors)
 
 
 class TunedDBN(Tuned):
-    """A deep belief network whose top RBM also models the target, if there were labels."""
+    """A deep belief network whose top RBM also models the target, if there were labels.
+
+    Its `net` is the dense part, which lies on any convolutional layers.
+    """
 
     @cached_property
     def net(self) -> BeliefNet:
         return self.settings.net(self.stack, self.task).with_tensors(self.weights)
 
+    @cached_property
+    def convolutions(self) -> Stack:
+        return Stack(tuple(convolutional_rbms(self.stack.layers)))
+
     def predict(self, features: Tensor) -> Tensor:
         """Predict by comparing the top RBM's free energy with each target in turn."""
         if not self.predicts:
             return super().predict(features)
+        return self._predict_from(self.net.encode(self.convolutions.encode(features)))
+
+    def top_means_by_class(self, pooled: Dataset) -> Tensor:
+        """The mean input of the top RBM over the rows that it puts in each class, as [classes, width]."""
+        below = self.net.encode(pooled.sample(CLASS_MEAN_ROWS))
+        shares = self._predict_from(below) + EVERY_ROW
+        return (shares / shares.sum(dim=0)).T @ below
+
+    def _predict_from(self, below: Tensor) -> Tensor:
         machine = self.net.machine
-        log_weights = machine.log_weight_by_target(self.net.encode(features))
-        return log_weights.softmax(dim=1) @ machine.targets
+        return machine.log_weight_by_target(below).softmax(dim=1) @ machine.targets
 
     def encode(self, features: Tensor, depth: int | None = None) -> Tensor:
         machine = self.net.machine
-        below = self.net.encode(features, depth)
-        if depth is not None and depth <= len(self.net.directed):
+        pooled = self.convolutions.encode(features, depth)
+        dense_depth = None if depth is None else max(0, depth - len(self.convolutions.layers))
+        below = self.net.encode(pooled, dense_depth)
+        if dense_depth is not None and dense_depth <= len(self.net.directed):
             return below
         total = below @ machine.weights[0].T + machine.biases[1]
         if self.predicts:
-            total = total + self.predict(features) @ machine.weights[1]
+            total = total + self._predict_from(below) @ machine.weights[1]
         return total.sigmoid()
 
     def reconstruct(self, features: Tensor) -> Tensor:
@@ -74,7 +115,7 @@ class TunedDBN(Tuned):
         values = machine.units[0].mean(self.encode(features) @ machine.weights[0] + machine.biases[0])
         for layer in reversed(self.net.directed):
             values = layer.below.mean(layer.down(values))
-        return values
+        return self.convolutions.decode(values)
 
 
 class UpDownStep(JointStep):

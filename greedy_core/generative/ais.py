@@ -93,7 +93,18 @@ class Annealer:
         else:
             self.walk(states, betas, clamps)
 
-        remaining = max(1, self.steps - len(betas))
+        return self._settle(states, clamps, max(1, self.steps - len(betas)))
+
+    def run_from(self, means: Tensor, clamps: Clamps) -> Chains:
+        """Draw states of an RBM, from chains that start at these means of its visible units."""
+        states = self.from_base()
+        states[0].copy_(means)
+        for layer, clamp in clamps.items():
+            states[layer].copy_(clamp.apply(states[layer]))
+        states[1].copy_(self.machine.draw(1, states, self.kernels))
+        return self._settle(states, clamps, self.steps)
+
+    def _settle(self, states: list[Tensor], clamps: Clamps, remaining: int) -> Chains:
         self.walk(states, [1] * (remaining // 2), clamps)
         halfway = self._free_energy(states)
         self.walk(states, [1] * (remaining - remaining // 2), clamps)

@@ -15,7 +15,7 @@ from . import exact
 from .ais import Annealer
 from .dbm import Machine
 from .dbn import BeliefNet
-from .source import Generative, Trained, can_sample, lowest_rbms, net_of, pretrained_for_dbm
+from .source import Generative, Trained, can_sample, dense_rbms, net_of, pretrained_for_dbm
 
 CHAINS = 100
 STEPS = 14_500
@@ -90,7 +90,9 @@ def likelihood_by_depth(
 
 
 def _nets_by_depth(model: Trained) -> dict[str, BeliefNet]:
-    rbms = lowest_rbms(model.stack.layers)
+    if model.stack.shaped:
+        return {}
+    rbms = dense_rbms(model.stack.layers)
     nets = {}
     if not pretrained_for_dbm(rbms):
         for depth in range(1, len(rbms) + 1):

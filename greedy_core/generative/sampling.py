@@ -1,21 +1,25 @@
 """Samples: plain, for a label, and with some inputs given."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import cast
 
 import torch
 from torch import Tensor
 
 from ..errors import InputError
+from ..features.layout import Layout
+from ..learners.rbm.convolutional import ConvolutionalRBM
 from ..randomness import Random, derive_seed
 from ..training.device import choose_device, within_gpu_memory
 from ..training.kernels import Kernels
 from .ais import Annealer, Chains
-from .dbm import Clamp, Clamps
+from .convolutional import ConvolutionalNet
+from .dbm import Clamp, Clamps, Machine
 from .dbn import BeliefNet
-from .source import Generative, Trained, net_of
+from .source import Generative, Trained, convolutional_rbms, dense_net_of
 
 STEPS = 2000
 CHAINS = 2000  # run at once
@@ -47,9 +51,9 @@ def sample(
             last = _classes(model) - 1
             raise InputError(f"This model's classes are numbered 0 to {last}, so there is no class {label}.")
         if label is None:
-            labels = None if given else _drawn_labels(model, sampler.net, n, seed)
+            labels = None if given else _drawn_labels(model, sampler, n, seed)
             return _clamped(sampler, n, labels, given, seed)
-        if sampler.net.machine.labelled:
+        if sampler.labelled:
             return _clamped(sampler, n, torch.full([n], label), given, seed)
         if given is not None:
             raise InputError(
@@ -71,8 +75,7 @@ def sample_by_class(
     """Draw samples of each class, in one run of the chains. Without label units, a rare class may get fewer."""
     with _sampler(model, steps, device, notes) as sampler:
         classes = _classes(model)
-        machine = sampler.net.machine
-        if machine.labelled:
+        if machine := sampler.labelled:
             targets = machine.targets.repeat_interleave(per_class, dim=0)
             return list(sampler.draw(len(targets), seed, targets).split(per_class))
         samples = sampler.draw(min(CHAINS, 3 * per_class * classes), derive_seed(seed, 0))
@@ -82,38 +85,74 @@ def sample_by_class(
 
 @dataclass
 class _Sampler:
-    """Draws batches of samples from a net, and remembers whether any batch's chains were still drifting."""
+    """Draws batches of samples from a model, and remembers whether any batch's chains were still drifting."""
 
-    net: BeliefNet
+    convolutions: Sequence[ConvolutionalRBM]
+    dense: BeliefNet | None  # above them
     steps: int
+    device: torch.device
+    class_means: Tensor | None  # of the top machine's lowest layer, if its fine-tuner kept them
     drifting: bool = False
 
+    @property
+    def labelled(self) -> Machine | None:
+        """The top machine, if it has label units."""
+        return self.dense.machine if self.dense and self.dense.machine.labelled else None
+
+    @property
+    def is_large(self) -> bool:
+        return self.dense is None or self.dense.machine.size > SMALL
+
+    @property
+    def layout(self) -> Layout:
+        return self.convolutions[0].layout if self.convolutions else cast(BeliefNet, self.dense).visible.layout
+
     def draw(self, n: int, seed: int, target: Tensor | None = None, given: Clamp | None = None) -> Tensor:
-        """Anneal `n` chains in the top machine, then go down through the directed layers."""
-        net = self.net
+        random = Random(derive_seed(seed, "down"), self.device)
+        way = self._through_convolutions if self.convolutions else self._through_dense
+        total = way(n, seed, target, given, random)
+        visible = self.layout.mean(total) if self.layout.image else self.layout.sample(total, random)
+        return (given.apply(visible) if given else visible).cpu()
+
+    def _through_dense(self, n: int, seed: int, target: Tensor | None, given: Clamp | None, random: Random) -> Tensor:
+        """Anneal `n` chains in the top machine, go down the directed layers, and give the lowest units' total input."""
+        net = self.dense
+        assert net is not None
         machine = net.machine
         clamps = {0: given} if given and not net.directed else {}
         if target is not None:
             clamps[len(machine.weights)] = Clamp(target, torch.ones_like(target, dtype=torch.bool))
-        chains = self._anneal(clamps, n, derive_seed(seed, "top"))
+        chains = self._anneal(net, clamps, n, derive_seed(seed, "top"))
         self.drifting |= chains.drifting
 
-        random = Random(derive_seed(seed, "down"), machine.device)
-        if net.directed:
-            total = net.generate(chains.states[0], random)
-        else:
-            total = machine.field(0, chains.states) + machine.biases[0]
-        if given and net.directed:
-            total = _fill_in(net, total, given, target, max(2, self.steps // 8), random)
-        visible = net.visible.mean(total) if net.visible.layout.image else net.visible.draw(total, random)
-        return (given.apply(visible) if given else visible).cpu()
+        if not net.directed:
+            return machine.field(0, chains.states) + machine.biases[0]
+        total = net.generate(chains.states[0], random)
+        return _fill_in(net, total, given, target, max(2, self.steps // 8), random) if given else total
 
-    def _anneal(self, clamps: Clamps, n: int, seed: int) -> Chains:
-        machine = self.net.machine
-        if machine.size > SMALL:
+    def _through_convolutions(
+        self, n: int, seed: int, target: Tensor | None, given: Clamp | None, random: Random
+    ) -> Tensor:
+        net = ConvolutionalNet(self.convolutions, self.dense)
+        parts = torch.arange(n, device=self.device).split(net.rows_at_once)
+        if given:
+            clamps = (Clamp(given.values[part], given.known[part]) for part in parts)
+            targets = (None if target is None else target[part] for part in parts)
+            return torch.cat([net.fill_in(*own, self.steps, random) for own in zip(clamps, targets, strict=True)])
+        if self.dense is None:
+            return torch.cat([net.sample(len(part), self.steps, random) for part in parts])
+        total = self._through_dense(n, seed, target, None, random)
+        return torch.cat([net.descend(total[part], len(self.convolutions), random) for part in parts])
+
+    def _anneal(self, net: BeliefNet, clamps: Clamps, n: int, seed: int) -> Chains:
+        machine = net.machine
+        if self.is_large:
             # A large machine finds its narrow modes only at β = 1, so most of the steps are spent there.
-            base = _base_rates(self.net, derive_seed(seed, "base"))
+            base = _base_rates(net, derive_seed(seed, "base"))
             annealer = Annealer(machine, base, chains=n, steps=self.steps, seed=seed)
+            if self.class_means is not None and (target := clamps.get(len(machine.weights))):
+                # Annealed chains can fall into another class's mode, and the label is too weak to pull them out.
+                return annealer.run_from(target.values @ self.class_means.to(self.device), clamps)
             return annealer.run(clamps, annealed=1 / 8, resample=False)
         uniform = [torch.zeros_like(bias) for bias in machine.biases]
         annealer = Annealer(machine, uniform, chains=n, steps=self.steps, seed=seed)
@@ -128,9 +167,13 @@ def _sampler(
     """Put the model on the device for sampling, and afterwards report any reasons to doubt its samples."""
     report = logging.getLogger("greedy").warning if notes is None else notes.append
     with within_gpu_memory("Sampling", "Ask for fewer samples, or set GREEDY_DEVICE to cpu."):
-        sampler = _Sampler(net_of(model).to(device or choose_device()), steps or STEPS)
+        device = device or choose_device()
+        dense = dense_net_of(model)
+        convolutions = [layer.to(device) for layer in convolutional_rbms(model.stack.layers)]
+        class_means = model.tuned.class_means if model.tuned else None
+        sampler = _Sampler(convolutions, dense and dense.to(device), steps or STEPS, device, class_means)
         yield sampler
-    if sampler.net.machine.size > SMALL and trained_by_cd_1(model):
+    if sampler.is_large and trained_by_cd_1(model):
         report(
             "The top layer was trained by CD-1, which at this size often gives samples unlike the data. "
             "For better ones, set `persistent: true` on that layer."
@@ -163,13 +206,13 @@ def _base_rates(net: BeliefNet, seed: int) -> list[Tensor]:
     return machine.independent_biases(machine.mean_field(lowest, 0, kernels))
 
 
-def _drawn_labels(model: Trained, net: BeliefNet, n: int, seed: int) -> Tensor | None:
+def _drawn_labels(model: Trained, sampler: _Sampler, n: int, seed: int) -> Tensor | None:
     """Draw a class for each chain of a large machine, from the classes' shares of the training rows.
 
     Left free, such chains stay in the class that they first fall into, so some classes would hardly be seen.
     """
     shares = model.tuned.class_shares if model.tuned else None
-    if shares is None or net.machine.size <= SMALL:
+    if shares is None or not sampler.is_large:
         return None
     chances = Random(derive_seed(seed, "labels")).uniform([n])
     return torch.bucketize(chances, shares.cumsum(dim=0)[:-1])
@@ -179,14 +222,16 @@ def _clamped(
     sampler: _Sampler, n: int, labels: Tensor | None, given: tuple[Tensor, Tensor] | None, seed: int
 ) -> Tensor:
     """Draw samples with the label units held at any `labels`, one a sample, and the inputs at any `given` values."""
-    machine = sampler.net.machine
+    machine = sampler.labelled
     batches = []
     for start in range(0, n, CHAINS):
         size = min(CHAINS, n - start)
-        target = None if labels is None else machine.targets[labels[start : start + size].to(machine.device)]
+        target = None
+        if machine and labels is not None:
+            target = machine.targets[labels[start : start + size].to(sampler.device)]
         clamp = None
         if given:
-            values, known = (part.expand(n, -1)[start : start + size].to(machine.device) for part in given)
+            values, known = (part.expand(n, -1)[start : start + size].to(sampler.device) for part in given)
             clamp = Clamp(values, known)
         batches.append(sampler.draw(size, derive_seed(seed, start), target, clamp))
     return torch.cat(batches)
@@ -213,7 +258,7 @@ def _fill_in(net: BeliefNet, total: Tensor, given: Clamp, target: Tensor | None,
 def _sifted(model: Trained, sampler: _Sampler, n: int, label: int, seed: int) -> Tensor:
     """Draw from a model with no label units, and keep the samples to which its classifier gives the label."""
     size = min(CHAINS, max(100, n * _classes(model)))
-    kept = torch.empty(0, sampler.net.visible.layout.width)
+    kept = torch.empty(0, sampler.layout.width)
     batches = 0
     while len(kept) < n:
         samples = sampler.draw(size, derive_seed(seed, batches))

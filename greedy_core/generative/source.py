@@ -7,8 +7,9 @@ from typing import Protocol, cast, runtime_checkable
 from torch import Tensor
 
 from ..errors import InputError
-from ..learners.base import Layer
+from ..learners.base import Layer, LayerSettings
 from ..learners.rbm import RBM
+from ..learners.rbm.convolutional import ConvolutionalRBM
 from ..stack import Stack
 from ..task.base import Task
 from .dbm import Machine
@@ -32,6 +33,9 @@ class Predictor(Protocol):
     @property
     def class_shares(self) -> Tensor | None: ...
 
+    @property
+    def class_means(self) -> Tensor | None: ...
+
     def predict(self, features: Tensor) -> Tensor: ...
 
 
@@ -45,9 +49,15 @@ class Trained(Protocol):
     def tuned(self) -> Predictor | None: ...
 
 
-def lowest_rbms(layers: Sequence[Layer]) -> list[RBM]:
-    """Give the layers up to the first that isn't a dense RBM."""
-    return cast(list[RBM], list(takewhile(lambda layer: layer.settings.generative, layers)))
+def convolutional_rbms(layers: Sequence[Layer]) -> list[ConvolutionalRBM]:
+    """Give those at the bottom of the stack."""
+    return cast(list[ConvolutionalRBM], list(takewhile(lambda layer: isinstance(layer, ConvolutionalRBM), layers)))
+
+
+def dense_rbms(layers: Sequence[Layer]) -> list[RBM]:
+    """Give the layers above any convolutional RBMs, up to the first that isn't an RBM."""
+    above = layers[len(convolutional_rbms(layers)) :]
+    return cast(list[RBM], list(takewhile(lambda layer: layer.settings.generative, above)))
 
 
 def pretrained_for_dbm(rbms: Sequence[RBM]) -> bool:
@@ -55,21 +65,35 @@ def pretrained_for_dbm(rbms: Sequence[RBM]) -> bool:
 
 
 def can_sample(model: Trained) -> bool:
-    return 0 < len(lowest_rbms(model.stack.layers)) == len(model.stack.layers)
+    return bool(model.stack.layers) and all(layer.settings.generative for layer in model.stack.layers)
+
+
+def check_sampling(layers: Sequence[LayerSettings]) -> None:
+    """Refuse a stack that has no samples, and name the change that would give it some."""
+    if not layers:
+        raise InputError("This model has no layers, so it defines no distribution. Give its spec `rbm` layers.")
+    for number, layer in enumerate(layers, start=1):
+        if found := layer.sampling_fault():
+            fault, fix = found
+            raise InputError(
+                f"Only a stack of RBMs has samples, and layer {number} {fault}, so it defines no distribution.\n{fix}."
+            )
+
+
+def dense_net_of(model: Trained) -> BeliefNet | None:
+    """Give the distribution of the dense layers: the one that `up_down` or `dbm` tuned, or else as pretrained."""
+    if isinstance(model.tuned, Generative):
+        return model.tuned.net
+    check_sampling([layer.settings for layer in model.stack.layers])
+    rbms = dense_rbms(model.stack.layers)
+    if not rbms:
+        return None
+    return BeliefNet((), Machine.joined(rbms)) if pretrained_for_dbm(rbms) else BeliefNet.of(rbms)
 
 
 def net_of(model: Trained) -> BeliefNet:
-    """Give the model's distribution: the one that `up_down` or `dbm` tuned, or else that of the pretrained stack."""
-    if isinstance(model.tuned, Generative):
-        return model.tuned.net
-    if not model.stack.layers:
-        raise InputError("This model has no layers, so it defines no distribution. Give its spec `rbm` layers.")
-    rbms = lowest_rbms(model.stack.layers)
-    if not can_sample(model):
-        settings = model.stack.layers[len(rbms)].settings
-        what = "convolutional" if settings.patch else f"`{settings.kind}`"
-        raise InputError(
-            f"Layer {len(rbms) + 1} of this model is {what}, which defines no distribution, so the model has no "
-            "samples and no likelihood. Those need `kind: rbm` in every layer, with no `patch`."
-        )
-    return BeliefNet((), Machine.joined(rbms)) if pretrained_for_dbm(rbms) else BeliefNet.of(rbms)
+    """Give the distribution of a model that is dense throughout, as a likelihood needs."""
+    net = dense_net_of(model)
+    if net is None or convolutional_rbms(model.stack.layers):
+        raise InputError("A convolutional stack has samples, but no estimate of its likelihood.\nUse dense RBMs.")
+    return net

@@ -64,13 +64,18 @@ class LayerSettings(Training, ABC):
 
     @property
     def convolutional(self) -> bool:
-        """Whether the layer is applied all over a row that has a shape. It then pools the row away."""
+        """Whether the layer is applied all over a row that has a shape."""
         return self.patch is not None
 
     @property
     def generative(self) -> bool:
-        """Whether the layer defines a distribution, and so has samples and a likelihood."""
+        """Whether the layer defines a distribution, and so has samples and can be run downward."""
         return False
+
+    def sampling_fault(self) -> tuple[str, str] | None:
+        """Why a stack with this layer has no samples, and the fix. None if the layer is generative."""
+        pooling = ", with `pooling: probabilistic`" if self.patch else ""
+        return f"is `{self.kind}`", f"Make it `kind: rbm`{pooling}"
 
     @property
     def distributable(self) -> bool:
@@ -186,6 +191,11 @@ class Layer(ABC):
     @property
     def row_cost(self) -> int:
         """The multiplications that encoding one row takes."""
+        return self.weight.numel()
+
+    @property
+    def step_cost(self) -> int:
+        """The multiplications of one product for one of the rows that it trains on. It settles the precision."""
         return self.weight.numel()
 
     def lesson(self, offered: Lesson, random: Random) -> Lesson:

@@ -24,6 +24,8 @@ from ..training.kernels import Kernels
 from ..training.step import Step
 from .base import SAMPLE_ROWS, Layer, LayerSettings, Lesson, Size
 from .patches import Patches
+from .rbm import RBMSettings
+from .rbm.convolutional import OnWholeRows
 
 MOST_PATCHES = 200_000
 MOST_PATCH_CELLS = 100_000_000  # the training patches are held in memory
@@ -32,7 +34,6 @@ WHOLE_ROWS = 50_000  # that a learner sees by default, if it learns from whole r
 WHITENING_PATCHES = 16_000
 WHITENING_FLOOR = 0.2
 CONTRAST_FLOOR = 0.1  # as a share of the mean contrast: flat patches stay faint, rather than becoming noise
-MAX_OUTPUTS = 1_000_000
 CACHED_CELLS = 1_500_000  # responses are made a few rows at a time, so that they are pooled while in the cache
 ROOT_FLOOR = 0.01  # keeps the root's slope finite at zero
 LARGEST_HALF = 65_504
@@ -49,12 +50,7 @@ class OnPatches:
         settings = self.settings.with_defaults(normalise=modality_of(layout).normalises_patches)
         if settings.normalise and patches.values == 1:
             raise InputError("a patch of one value has no contrast. Raise `patch`, or set `normalise: false`.")
-        outputs = math.prod(patches.output_shape(settings.units))
-        if outputs > MAX_OUTPUTS:
-            raise InputError(
-                f"it would give {outputs:,} features a row, and the limit is {MAX_OUTPUTS:,}. "
-                "Raise `pool`, or lower `units`."
-            )
+        patches.check_outputs(math.prod(patches.output_shape(settings.units)))
         if settings.learns_from_patches:
             return settings.resolve(Layout(gaussian=patches.values), patch_count(patches, rows))
         brief = settings.with_defaults(epochs=min(200, math.ceil(WHOLE_ROWS / rows)))
@@ -243,8 +239,10 @@ class _Filters:
         return _Filters(kernel, bias, mirrored)
 
 
-def as_applied(settings: LayerSettings) -> LayerSettings | OnPatches:
-    """What makes the layer for these settings: the learner itself, or the learner on patches."""
+def as_applied(settings: LayerSettings) -> LayerSettings | OnPatches | OnWholeRows:
+    """What makes the layer for these settings: the learner itself, the learner on patches, or a convolutional RBM."""
+    if isinstance(settings, RBMSettings) and settings.pooling:
+        return OnWholeRows(settings)
     return OnPatches(settings) if settings.patch else settings
 
 

@@ -10,6 +10,7 @@ from ..errors import InputError
 from ..features.layout import Layout
 from ..randomness import Random
 
+MAX_OUTPUTS = 1_000_000
 MAX_PATCH_VALUES = 4096  # whitening needs a square matrix of this side
 
 Pair = tuple[int, int]  # down, then across
@@ -69,6 +70,14 @@ class Patches:
         down = random.integers(self.positions[0], owners.shape)
         across = random.integers(self.positions[1], owners.shape)
         return self.every(rows)[owners, down, across].flatten(1)
+
+    @staticmethod
+    def check_outputs(outputs: int) -> None:
+        if outputs > MAX_OUTPUTS:
+            raise InputError(
+                f"it would give {outputs:,} features a row, and the limit is {MAX_OUTPUTS:,}. "
+                "Raise `pool`, or lower `units`."
+            )
 
     def _check(self) -> None:
         if min(self.positions) < 1:

@@ -124,6 +124,10 @@ class Modality(ABC):
         """The parts of rows that excite some units most, as [ranks, units, height, width, channels]."""
         return None
 
+    def show_filters(self, filters: Tensor, caption: str, preprocessor: Preprocessor) -> Picture | None:
+        """Signed patterns over a part of a row, as [units, height, width, channels]."""
+        return None
+
     def show_recording(self, readings: np.ndarray, preprocessor: Preprocessor) -> Picture:
         """A stretch of a table with a row per reading, as [readings, channels]."""
         axes = charts.new_axes(self.step, "scaled value", (8, 2.4))

@@ -132,10 +132,12 @@ class Photos(Arrays):
         return Picture(grid, caption, pixels=True)
 
     def show_patterns(self, patterns: Tensor, caption: str, preprocessor: Preprocessor) -> Picture:
-        scaled = patterns / patterns.abs().amax(dim=1, keepdim=True).clamp(min=1e-12) / 2 + 0.5
-        images = _thinned(scaled.reshape(-1, *_image(preprocessor.layout)).numpy())
-        across = min(len(patterns), PATTERNS_ACROSS)
-        grid = image_grid(images, across, TILE_PIXELS * across)
+        return self.show_filters(patterns.unflatten(1, _image(preprocessor.layout)), caption, preprocessor)
+
+    def show_filters(self, filters: Tensor, caption: str, preprocessor: Preprocessor) -> Picture:
+        scaled = filters / filters.abs().amax(dim=(1, 2, 3), keepdim=True).clamp(min=1e-12) / 2 + 0.5
+        across = min(len(filters), PATTERNS_ACROSS)
+        grid = image_grid(_thinned(scaled.numpy()), across, TILE_PIXELS * across)
         return Picture(grid, f"{caption}. Light is positive, dark negative.", pixels=True)
 
     def show_patches(self, patches: Tensor, caption: str, preprocessor: Preprocessor) -> Picture:

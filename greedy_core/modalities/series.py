@@ -178,6 +178,9 @@ class Series(Arrays):
         shaped = patterns[:SHOWN_PATTERNS].unflatten(1, steps_and_channels(preprocessor.layout))
         return _tiles(shaped, caption, preprocessor)
 
+    def show_filters(self, filters: Tensor, caption: str, preprocessor: Preprocessor) -> Picture:
+        return _tiles(filters[:SHOWN_PATTERNS, 0], caption, preprocessor)
+
     def show_patches(self, patches: Tensor, caption: str, preprocessor: Preprocessor) -> Picture:
         return _tiles(patches[0, :, 0], f"{caption}: a stretch for each", preprocessor)
 

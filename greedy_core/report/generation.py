@@ -23,7 +23,7 @@ COLUMNS = 20
 def generation_sections(model: Model, features: Tensor) -> list[Section]:
     if not model.stack.layers or model.stack.embedding:
         return []
-    weights = sum(layer.weight.numel() for layer in model.stack.layers)
+    weights = sum(layer.step_cost for layer in model.stack.layers)
     steps = min(LARGE_STEPS if weights > LARGE else STEPS, BUDGET // weights)
     if steps < STEPS // 2:
         text = "This model is too large to sample for a report. Use `greedy sample` and `greedy evaluate --likelihood`."

@@ -1,6 +1,8 @@
 """What a convolutional stack has learned, shown as the parts of real rows that excite its units most."""
 
 import math
+from itertools import takewhile
+from typing import cast
 
 import torch
 from torch import Tensor
@@ -29,7 +31,7 @@ def hierarchy_pictures(stack: Stack, prepared: Prepared, lowest: int = 1) -> lis
     """A picture for each convolutional layer, from the `lowest` up."""
     affordable = max(SHOWN_PATCHES, SEARCH_COST // max(1, stack.cost))
     features, _ = subsample(prepared.train, None, min(SEARCHED_ROWS, affordable))
-    layers = [layer for layer in stack.layers if isinstance(layer, Convolution)]
+    layers = cast(list[Convolution], list(takewhile(lambda layer: isinstance(layer, Convolution), stack.layers)))
     pictures = []
     if isinstance(stack.layers[0], Multiscale) and lowest == 1:
         pictures.append(_by_scale(stack.layers[0], features[:SEARCHED_SERIES], prepared))

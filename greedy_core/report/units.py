@@ -10,6 +10,7 @@ from ..features.preprocess import Preprocessor
 from ..modalities import modality_of
 from ..stack import Stack
 from .hierarchy import hierarchy_pictures
+from .projections import projection_pictures
 from .rows import subsample
 
 SAMPLE_ROWS = 1000
@@ -27,7 +28,7 @@ def layer_pictures(stack: Stack, prepared: Prepared) -> dict[str, bytes]:
         return {}
     depth = len(stack.layers)
     if stack.shaped:
-        pictures = hierarchy_pictures(stack, prepared, lowest=depth)
+        pictures = _shaped_pictures(stack, prepared, lowest=depth)
         return {"patches": pictures[0].png} if pictures else {}
     features, _ = subsample(prepared.train, None, SAMPLE_ROWS)
     if depth == 1:
@@ -41,7 +42,7 @@ def unit_sections(stack: Stack, prepared: Prepared) -> list[Section]:
         return []
     if stack.shaped:
         text = "As pretrained, with no labels unless a layer is `supervised`. Each layer sees more of the input."
-        patches = hierarchy_pictures(stack, prepared)
+        patches = _shaped_pictures(stack, prepared)
         return [Section(TITLE, text, patches)] if patches else []
     preprocessor = prepared.preprocessor
     features, _ = subsample(prepared.train, None, SAMPLE_ROWS)
@@ -63,6 +64,10 @@ def unit_sections(stack: Stack, prepared: Prepared) -> list[Section]:
     sections = [Section(first, "As pretrained, before any fine-tuning.", [_filters(stack, features, preprocessor)])]
     text = f"For each pretrained unit, how the {TOP_SHARE:.0%} of rows that excite it most differ from the rest."
     return [*sections, Section(TITLE, text, parts)] if parts else sections
+
+
+def _shaped_pictures(stack: Stack, prepared: Prepared, lowest: int = 1) -> list[Picture]:
+    return projection_pictures(stack, prepared.preprocessor, lowest) + hierarchy_pictures(stack, prepared, lowest)
 
 
 def _favourites(stack: Stack, features: Tensor, preprocessor: Preprocessor) -> Section:

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from ..randomness import Random
 from ..task.labels import Targets
+from .pooling import block_draw, block_means
 
 Activation = Literal["linear", "sigmoid", "relu"]
 ACTIVATIONS: dict[Activation, Callable[[Tensor], Tensor]] = {
@@ -60,6 +61,12 @@ class Kernels(Random):
         probability = (values + bias).sigmoid_()
         values.copy_(probability)
         sample.copy_(self.uniform(values.shape) < probability)
+
+    def block_sample(self, values: Tensor, bias: Tensor) -> Tensor:
+        """Turn `values` into `block_means(values + bias)`, and give a draw from those."""
+        means = block_means(values + bias)
+        values.copy_(means)
+        return block_draw(means, self).to(values.dtype)
 
     def backward(self, gradient: Tensor, output: Tensor, activation: Activation, dropout: float) -> Tensor:
         """Carry `gradient` back through the `activate` that gave `output`."""

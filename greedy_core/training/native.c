@@ -88,6 +88,49 @@ void sigmoid_sample(real *values, const float *bias, real *sample, int64_t rows,
     }
 }
 
+// `values` is [lines, down, across, wide, units], and a block is the down × wide units that share the other indices.
+void block_sample(real *values, const float *bias, real *sample, int64_t lines, int64_t down, int64_t across,
+                  int64_t wide, int64_t units, uint64_t key) {
+#pragma omp parallel for if (lines * down * across * wide * units > LARGE)
+    for (int64_t block = 0; block < lines * across; block++) {
+        float top[units], sum[units], left[units];
+        int64_t first = (block / across * down * across + block % across) * wide * units;
+        for (int64_t u = 0; u < units; u++) top[u] = 0;
+        for (int64_t member = 0; member < down * wide; member++) {
+            real *unit = values + first + (member / wide * across * wide + member % wide) * units;
+#pragma omp simd
+            for (int u = 0; u < (int)units; u++) {
+                float total = load(unit[u]) + bias[u];
+                top[u] = total > top[u] ? total : top[u];
+            }
+        }
+#pragma omp simd
+        for (int u = 0; u < (int)units; u++) {
+            sum[u] = exponential(-top[u]);
+            left[u] = draw(key, (uint32_t)(block * units) + u);
+        }
+        for (int64_t member = 0; member < down * wide; member++) {
+            real *unit = values + first + (member / wide * across * wide + member % wide) * units;
+#pragma omp simd
+            for (int u = 0; u < (int)units; u++) {
+                float weight = exponential(load(unit[u]) + bias[u] - top[u]);
+                unit[u] = store(weight);
+                sum[u] += weight;
+            }
+        }
+        for (int64_t member = 0; member < down * wide; member++) {
+            int64_t at = first + (member / wide * across * wide + member % wide) * units;
+#pragma omp simd
+            for (int u = 0; u < (int)units; u++) {
+                float mean = load(values[at + u]) / sum[u], after = left[u] - mean;
+                values[at + u] = store(mean);
+                sample[at + u] = store(left[u] >= 0 && after < 0 ? 1 : 0);
+                left[u] = after;
+            }
+        }
+    }
+}
+
 void backward(real *gradient, const real *output, int64_t count, int64_t kind, float dropout) {
     float keep = 1 - dropout, boost = 1 / keep, curved = kind == SIGMOID;
 #pragma omp parallel for simd if (parallel : count > LARGE)

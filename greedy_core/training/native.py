@@ -29,6 +29,7 @@ _SIGNATURES = {
     "uniform": "pik",
     "activate": "ppiiifk",
     "sigmoid_sample": "pppiik",
+    "block_sample": "pppiiiiik",
     "backward": "ppiif",
     "column_sums": "ppiii",
     "contrast": "ppppiii",
@@ -137,6 +138,13 @@ class NativeKernels(KeyedKernels):
     def sigmoid_sample(self, values: Tensor, bias: Tensor, sample: Tensor) -> None:
         addresses = self.address(values), bias.data_ptr(), self.address(sample)
         self.library.sigmoid_sample(*addresses, *values.shape, self.next_key())
+
+    def block_sample(self, values: Tensor, bias: Tensor) -> Tensor:
+        sample = torch.empty_like(values)
+        rows, lines, *block_shape = values.shape
+        addresses = self.address(values), bias.data_ptr(), self.address(sample)
+        self.library.block_sample(*addresses, rows * lines, *block_shape, self.next_key())
+        return sample
 
     def backward(self, gradient: Tensor, output: Tensor, activation: Activation, dropout: float) -> Tensor:
         if activation != "linear" or dropout:

@@ -17,7 +17,7 @@ from greedy_core.finetune import TunerSpec, fine_tune
 from greedy_core.finetune.shared.joint import JointSettings
 from greedy_core.generative import likelihood, log_likelihood, sample, sample_by_class, sampling
 from greedy_core.randomness import Random
-from greedy_core.stack import train_layer
+from greedy_core.stack import pretrain, train_layer
 from greedy_core.training import graphs
 from greedy_core.training.device import choose_device
 from greedy_core.training.session import Session
@@ -90,6 +90,22 @@ def test_classes_drawn_by_their_shares_are_the_same_on_a_gpu(monkeypatch):
     tuned = fine_tune(tuner_settings("up_down", epochs=1), stack, DATA, LABELS, seed=0)
     assert tuned.class_shares is not None
     assert_same_on_a_gpu(lambda: [sample(SimpleNamespace(stack=stack, tuned=tuned), 20, steps=3)])
+
+
+@pytest.mark.parametrize("dense", [0, 2])
+def test_a_convolutional_belief_net_is_the_same_on_a_gpu(dense, monkeypatch):
+    monkeypatch.setattr(sampling, "SMALL", 0)
+    data = dataset.Dataset.of(DATA.head(DATA.rows), Layout(bernoulli=12, shape=(6, 2)))
+    convolution = layer_settings("rbm", 3, patch=2, pool=2, pooling="probabilistic", epochs=1)
+    given = data.head(1), (torch.arange(12) < 6)[None]
+
+    def draw():
+        stack = pretrain([convolution, convolution, *[layer_settings("rbm", 4, epochs=1)] * dense], data, seed=0)
+        tuned = fine_tune(tuner_settings("up_down", epochs=1), stack, data, LABELS, seed=0) if dense else None
+        model = SimpleNamespace(stack=stack, tuned=tuned)
+        return [stack.top.weight, sample(model, 3, steps=3), sample(model, 3, steps=3, given=given)]
+
+    assert_same_on_a_gpu(draw)
 
 
 def test_a_classifier_picks_the_same_samples_on_a_gpu():

@@ -59,6 +59,11 @@ def convolutional():
     return digits(layers, finetune, shape=[8, 8, 1], disturbances={"flip": True, "shift": 0.1})
 
 
+def convolutional_dbn():
+    layers = [{"kind": "rbm", "patch": 3, "pool": 4, "pooling": "probabilistic", **QUICK}, *RBMS]
+    return digits(layers, {"kind": "up_down", "epochs": 2}, shape=[8, 8, 1])
+
+
 def half_spent(data, all_rows):
     rows = all_rows[TRAINED - 10 : TRAINED + 10]
     return Sample(data | {"test_fraction": 0}, RBMS[:1], {"kind": "knn"}, rows, half_spent=True)
@@ -187,6 +192,7 @@ SAMPLES = {
     "calibrated": partial(churn, {"kind": "linear", "epochs": 5}, [], methods=("predict",), options=EVERY_OPTION),
     "images": partial(digits, RBMS),
     "convolutional": convolutional,
+    "convolutional-dbn": convolutional_dbn,
     "times": times,
     "readings": readings,
     "photos": photos,

@@ -179,6 +179,8 @@ LAYER_PATHS = [
     LayerPath({"kind": "autoencoder", "noise": "none", "sparsity": 0.2, "sparsity_cost": 3}, "bits"),
     LayerPath({"kind": "sparse_coding", "alpha": 0.5}, "series"),
     LayerPath({"kind": "supervised", "activation": "relu", "dropout": 0.3}, "table with classes"),
+    LayerPath({"kind": "rbm", "patch": 3, "pool": 4, "pooling": "probabilistic"}, "photos"),
+    LayerPath({"kind": "rbm", "patch": 3, "pool": 2, "pooling": "probabilistic", "persistent": True}, "series"),
     LayerPath(NGRAMS, "texts"),
     LayerPath({"kind": "multiscale", "units": 2, "scales": 2, "parts": 2, "linear": 1}, "long series"),
 ]

@@ -9,6 +9,7 @@ from prefect.client.schemas.schedules import CronSchedule
 from pydantic import ValidationError
 
 from greedy_core.errors import InputError
+from greedy_core.generative.source import check_sampling
 from greedy_core.spec import Spec
 from greedy_infra.store import Store
 from greedy_tasks.upload import upload_data
@@ -118,8 +119,8 @@ def _check_chain(chain: Collection[str], spec: Spec, tuning: Spec, samples: int)
         raise InputError(f'"{min(unknown)}" is not a job that can be chained.\nChoose finetune or sample.')
     if "finetune" in chain and tuning.finetune is None:
         raise InputError("The spec has no `finetune` to chain.\nAdd one, or give another spec with --finetune-spec.")
-    if "sample" in chain and not all(layer.generative for layer in spec.layers):
-        raise InputError("Only a stack of RBMs has samples.\nLeave out --chain sample, or use `kind: rbm` throughout.")
+    if "sample" in chain:
+        check_sampling(spec.layers)
     if samples < 1:
         raise InputError(f"{samples} samples are too few.\nAsk for at least one.")
 

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import ClassVar, Self
 
 import torch
@@ -20,7 +21,7 @@ from ...training.loop import train
 from ...training.optimiser import Optimiser, Training
 from ...training.session import Session
 from ...training.step import Step
-from ..base import TunerSettings
+from ..base import Tuned, TunerSettings
 
 SMALL = 10_000  # rows; less data gets fewer steps, which must then be larger
 TARGET_RATE = 5  # the target's weights start from zero, so they learn this much faster than the pretrained ones
@@ -36,9 +37,14 @@ class JointSettings(Training, TunerSettings):
     def compose(self, stack: Stack) -> BeliefNet:
         """Join the pretrained layers into the distribution that training starts from."""
 
+    def frozen_depth(self, layers: Sequence[LayerSettings]) -> int:
+        """How many of the lowest layers it leaves as they are, and takes the output of for its data."""
+        return 0
+
     def adapt(self, layers: Sequence[LayerSettings]) -> list[LayerSettings]:
         self.require_layers(layers)
-        for number, layer in enumerate(layers, start=1):
+        frozen = self.frozen_depth(layers)
+        for number, layer in enumerate(layers[frozen:], start=frozen + 1):
             found = layer.joining_fault(first=number == 1)
             if found is None:
                 continue
@@ -136,6 +142,14 @@ class JointStep(Step):
         for optimiser in (self.optimiser, self.target_optimiser):
             optimiser.step(progress, scale=-1 / self.batch_size)
         return (reconstruction - batch).float().square().sum() / len(batch) if self.measure else None
+
+
+def with_class_shares(tuned: Tuned, data: Dataset) -> Tuned:
+    """Keep the share of the rows that it puts in each class. A large machine's chains can't find that by themselves."""
+    if not (tuned.task and tuned.task.classes):
+        return tuned
+    counts = torch.stack([tuned.predict(chunk).sum(dim=0) for chunk in data.chunks()]).sum(dim=0)
+    return replace(tuned, weights=tuned.weights | {"class_shares": counts / data.rows})
 
 
 def usable(labels: Labels | None) -> Labels | None:

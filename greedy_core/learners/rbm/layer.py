@@ -14,6 +14,7 @@ from torch.special import log_ndtr, ndtr, ndtri
 
 from ...randomness import Random
 from ...training.kernels import Activation, Kernels
+from ...training.step import Step
 from ..base import SAMPLE_ROWS, Layer, Lesson
 from .step import RBMStep
 from .tempering import TemperedStep
@@ -128,7 +129,7 @@ class RBM(Layer):
             "visible_bias": torch.sum(model - data, dim=0),
         }
 
-    def step(self, kernels: Kernels, lesson: Lesson) -> RBMStep:
+    def step(self, kernels: Kernels, lesson: Lesson) -> Step:
         batch_size = min(lesson.data.rows, self.settings.batch_size)
         if self.settings.temperatures is None:
             return RBMStep(self, kernels, batch_size)

@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Sequence
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 from torch import Tensor
 
 from ...config import is_unset
@@ -31,6 +31,26 @@ class RBMSettings(LayerSettings):
     upward: Literal["probabilities", "samples"] = "probabilities"
     start: Literal["random", "transpose"] = "random"
     doubling: Literal["none", "up", "down", "both"] = "none"  # of the weights, in pretraining for a DBM
+    pooling: Literal["probabilistic"] | None = Field(None, exclude_if=is_unset)  # one energy for the whole row
+
+    @model_validator(mode="before")
+    @classmethod
+    def _defaults_for_pooling(cls, given: Any) -> Any:
+        """A row holds many patches, and its gradient is their mean, beside which the usual decay would be large."""
+        pools = isinstance(given, dict) and given.get("pooling")
+        return {"batch_size": 20, "weight_decay": 1e-5} | given if pools else given
+
+    @model_validator(mode="after")
+    def _pooling_needs_a_plain_binary_rbm(self) -> Self:
+        if not self.pooling:
+            return self
+        if self.patch is None:
+            raise ValueError("`pooling` needs `patch`. Set the size of the filters, or remove it")
+        others = {"hidden": self.hidden != "bernoulli", "temperatures": self.temperatures, "centring": self.centring}
+        for name, is_set in (others | {"normalise": self.normalise}).items():
+            if is_set:
+                raise ValueError(f"`{name}` can't go with `pooling: probabilistic`. Remove one of them")
+        return self
 
     def resolve(self, layout: Layout, rows: int) -> Self:
         if self.patch and (self.start, self.doubling, self.upward) != ("random", "none", "probabilities"):
@@ -57,7 +77,7 @@ class RBMSettings(LayerSettings):
         resolved = self.with_defaults(visible=natural, optimizer=optimizer)
         if self.temperatures:
             resolved = resolved.model_copy(update={"persistent": True})
-        adam = 0.01 if resolved.binary and rows < 10_000 else 0.003
+        adam = 0.01 if resolved.binary and (rows < 10_000 or self.pooling) else 0.003
         sgd = 0.05 if resolved.binary else 0.001
         return resolved.sized(rows, adam=adam, sgd=sgd)
 
@@ -67,12 +87,16 @@ class RBMSettings(LayerSettings):
 
     @property
     def generative(self) -> bool:
-        return self.patch is None
+        return self.patch is None or self.pooling is not None
+
+    def sampling_fault(self) -> tuple[str, str] | None:
+        return None if self.generative else ("pools its input away", "Give it `pooling: probabilistic`")
 
     @property
     def distributable(self) -> bool:
         # Centring needs the mean of each whole batch, and tempering draws for many more chains than a batch has rows.
-        return not (self.centring or self.temperatures)
+        # A convolution's sparsity target needs that mean too.
+        return not (self.centring or self.temperatures or self.pooling)
 
     @property
     def binary(self) -> bool:
@@ -82,7 +106,7 @@ class RBMSettings(LayerSettings):
         if self.start == "random":
             return
         below = lower[-1] if lower else None
-        both_binary = isinstance(below, RBMSettings) and below.generative and below.binary and self.binary
+        both_binary = isinstance(below, RBMSettings) and not below.patch and below.binary and self.binary
         if not both_binary or self.units != inputs[-1].width:
             raise InputError(
                 "`start: transpose` needs Bernoulli RBMs here and below, and as many units here as the layer below "
@@ -104,9 +128,9 @@ class RBMSettings(LayerSettings):
         return self.persistent or self.gibbs_steps > 1
 
     def build(self, layout: Layout, tensors: dict[str, Tensor]) -> RBM:
-        return RBM(self, self._visible_layout(layout), tensors)
+        return RBM(self, self.visible_layout(layout), tensors)
 
-    def _visible_layout(self, layout: Layout) -> Layout:
+    def visible_layout(self, layout: Layout) -> Layout:
         """Give the input's layout, with all its units made one kind if `visible` names one."""
         if self.visible not in ("bernoulli", "gaussian"):
             return layout
@@ -117,7 +141,7 @@ class RBMSettings(LayerSettings):
         if self.start == "random":
             scale = min(0.1, 0.3 / math.sqrt(max(layout.width, self.units)))
             weight = random.normal((self.units, layout.width)) * scale
-            return self.build(layout, initial_tensors(weight, self._visible_layout(layout), sample))
+            return self.build(layout, initial_tensors(weight, self.visible_layout(layout), sample))
         assert below is not None, "the stack checks that there is a layer to transpose"
         tensors = {"weight": below.weight.T.contiguous(), "bias": below.visible_bias, "visible_bias": below.bias}
         return self.build(layout, tensors)

@@ -37,8 +37,8 @@ def evaluate_on(services: Services, version: Version, data: Any, labels: Any, li
     from greedy_core import generative
 
     model = load_model(services, version)
-    if likelihood and not generative.can_sample(model):
-        raise InputError("Only a stack of RBMs has a likelihood to estimate.\nLeave out --likelihood.")
+    if likelihood and (model.stack.shaped or not generative.can_sample(model)):
+        raise InputError("Only a stack of RBMs with no `patch` has a likelihood to estimate.\nLeave out --likelihood.")
 
     if model.raises_alarms:
         return _evaluate_alarms(services, version, model, data, labels)

@@ -12,7 +12,7 @@ from pydantic import field_validator
 
 from greedy_core import generative
 from greedy_core.errors import InputError
-from greedy_core.generative.source import net_of
+from greedy_core.generative.source import check_sampling
 from greedy_core.model import Model
 from greedy_core.readers.write import SUFFIXES, save_raw, write_rows
 from greedy_infra.store import Blob, Store, Stored
@@ -46,7 +46,7 @@ class Samples(Stored, frozen=True):
 
 def check(model: Model, request: Request, output: Path | None = None) -> None:
     """Refuse what can't be done, before any work starts."""
-    net_of(model)
+    check_sampling([layer.settings for layer in model.stack.layers])
     layout = model.preprocessor.layout
     most = MAX_VALUES // layout.width
     if not 1 <= request.n <= most:

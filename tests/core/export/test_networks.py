@@ -48,6 +48,12 @@ def test_a_learner_on_patches(options, pictures):
     assert_same_answers(trained(pictures, [options | QUICK | {"patch": 3, "pool": 2}]), PICTURES[60:])
 
 
+@pytest.mark.parametrize("finetune", [{"kind": "backprop", "frozen": False}, {"kind": "up_down"}], ids=name_of)
+def test_a_convolutional_belief_net(finetune, pictures):
+    layers = [{"kind": "rbm", "patch": 3, "pool": 2, "pooling": "probabilistic", **QUICK}, {"kind": "rbm", **QUICK}]
+    assert_same_answers(trained(pictures, layers, finetune | {"epochs": 1}), PICTURES[60:])
+
+
 @pytest.mark.parametrize("options", TUNERS, ids=name_of)
 def test_a_fine_tuner(options, table):
     finetune = TunerJob(options, "table").settings().model_dump(mode="json", exclude_unset=True)
