@@ -130,7 +130,8 @@ class _Greedy(BaseEstimator):
             raise InputError("X has no rows.")
         chunks = in_chunks(rows)
         notes = Notes()
-        answers = pd.concat([getattr(self.model_, method)(chunk, notes=notes) for chunk in chunks])
+        model = self.model_.on_best_device()
+        answers = pd.concat([getattr(model, method)(chunk, notes=notes) for chunk in chunks])
         for note in notes:
             log.warning("%s", note)
         return answers

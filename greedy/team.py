@@ -1,6 +1,7 @@
 """The jobs that use a team's workers, and those that look after its services."""
 
 import json
+import os
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 class Deployed(TypedDict):
     deployments: dict[str, str]  # FLOW/NAME -> id
     cron: str | None
+    predict_cron: str | None
     timezone: str | None
     chain: list[str]
     uploads: dict[str, str]  # local location -> its copy in the store
@@ -56,9 +58,15 @@ def deploy(
     chain: Sequence[str] = (),
     finetune_spec: "SpecLike | None" = None,
     samples: int = 100,
+    predict: str | None = None,
+    to: str | None = None,
+    predict_cron: str | None = None,
     upload: bool = True,
 ) -> Deployed:
-    """Create or replace the spec's deployments. `chain` names those that follow a pretraining."""
+    """Create or replace the spec's deployments. `chain` names those that follow a pretraining.
+
+    `predict` and `to` are the data and the output of predict/NAME.
+    """
     from .training import opened
 
     services = open_services()
@@ -70,6 +78,7 @@ def deploy(
     ):
         from greedy_flows.team import deploy as deploying
 
+        nightly = None if predict_cron is None else deploying.cron_schedule(predict_cron, timezone)
         deployed = deploying.deploy(
             server,
             services.store,
@@ -78,6 +87,7 @@ def deploy(
             chain=chain,
             finetune_spec=tuning,
             samples=samples,
+            scoring=deploying.Scoring(predict and os.fspath(predict), to and os.fspath(to), nightly),
             upload=upload,
         )
     return cast(Deployed, deployed)

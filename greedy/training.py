@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, cast
 
@@ -27,7 +27,7 @@ SpecLike = str | os.PathLike[str] | Mapping[str, Any]
 def run(spec: SpecLike, overrides: Sequence[str] = ()) -> RunResult:
     """Pretrain, fine-tune and register. `spec` is a file or a mapping, whose data may be DataFrames or arrays."""
     services = open_services()
-    with opened(services, spec, overrides) as parsed:
+    with _job(services, spec, overrides) as parsed:
         starting_point(services, parsed)
         with prefect_api(services):
             from greedy_flows.pretrain import pretrain
@@ -45,7 +45,7 @@ def plan(spec: SpecLike, overrides: Sequence[str] = ()) -> Plan:
 def finetune(model: str, spec: SpecLike, overrides: Sequence[str] = ()) -> RunResult:
     """Fine-tune a registered stack on the spec's labels, as a new version."""
     services = open_services()
-    with opened(services, spec, overrides) as parsed:
+    with _job(services, spec, overrides) as parsed:
         version = services.registry.resolve(model)
         tuning_data(services.store, parsed, load_model(services, version))
         with prefect_api(services):
@@ -58,7 +58,7 @@ def sweep(spec: SpecLike, grid: Mapping[str, Sequence[Any]], overrides: Sequence
     """Train every combination, such as {"layers.0.units": [100, 500]}, and rank them. Nothing is registered."""
     values = {key: list(choices) for key, choices in grid.items()}
     services = open_services()
-    with opened(services, spec, overrides) as parsed:
+    with _job(services, spec, overrides) as parsed:
         sweep_candidates(services.store, as_parameter(parsed), values)
         with prefect_api(services):
             from greedy_flows.sweep import sweep
@@ -74,7 +74,7 @@ def grow(spec: SpecLike, overrides: Sequence[str] = (), *, minutes: float = 10) 
 
     check_minutes(minutes)
     services = open_services()
-    with opened(services, spec, overrides) as parsed:
+    with _job(services, spec, overrides) as parsed:
         data_to_grow_on(services.store, parsed)
         document = as_parameter(parsed)
         with prefect_api(services):
@@ -91,7 +91,7 @@ def compare(spec: SpecLike, overrides: Sequence[str] = (), *, repeats: int = 5) 
     from greedy_tasks.scoring.compare import request_for  # its baselines are slow to import
 
     services = open_services()
-    with opened(services, spec, overrides) as parsed:
+    with _job(services, spec, overrides) as parsed:
         request_for(services.store, parsed, repeats)
         with prefect_api(services):
             from greedy_flows.compare import compare
@@ -125,6 +125,14 @@ def sample(
         uri = result["picture" if path.suffix.lower() == ".png" else "samples"]
         samples.write(services.store, Blob.at(uri), path)
     return cast(SampleResult, result | {"output": path and str(path)})
+
+
+@contextmanager
+def _job(services: Services, spec: SpecLike, overrides: Sequence[str]) -> Iterator[Spec]:
+    """The checked spec. Checking its data prepares it, and a cluster can only help with that through Prefect."""
+    cluster = prefect_api(services) if services.settings.ray_address else nullcontext()
+    with opened(services, spec, overrides) as parsed, cluster:
+        yield parsed
 
 
 @contextmanager

@@ -84,7 +84,7 @@ def export(
 
 def _apply(model: str, method: Callable[..., pd.DataFrame], data: Any) -> pd.DataFrame:
     services = open_services()
-    loaded = load_model(services, services.registry.resolve(model))
+    loaded = load_model(services, services.registry.resolve(model)).on_best_device()
     chunks = outputs(services.store, loaded, partial(method, loaded), data)
     answers = pd.concat(chunks)
     keeps_index = isinstance(data, pd.DataFrame | pd.Series)

@@ -30,17 +30,20 @@ def deploy(
     cron: Annotated[str | None, typer.Option(metavar="EXPR", help='Pretrain on a schedule: "0 2 * * *".')] = None,
     timezone: Annotated[str, typer.Option(metavar="ZONE", help="The schedule's time zone.")] = "UTC",
     chain: Annotated[
-        list[str] | None, typer.Option(metavar="JOB", help="Run finetune or sample after each pretraining. Repeatable.")
+        list[str] | None, typer.Option(metavar="JOB", help="Run finetune, sample or predict after each pretraining.")
     ] = None,
     finetune_spec: Annotated[
         Path | None, typer.Option(metavar="SPEC", help="The default spec of finetune/NAME, if it is another.")
     ] = None,
     samples: Annotated[int, typer.Option(metavar="N", help="The default n of sample/NAME.")] = 100,
+    predict: Annotated[str | None, typer.Option(metavar="DATA", help="The default data of predict/NAME.")] = None,
+    to: Annotated[str | None, typer.Option(metavar="OUTPUT", help="Its default output: a file or a folder.")] = None,
+    predict_cron: Annotated[str | None, typer.Option(metavar="EXPR", help="Predict on a schedule.")] = None,
     upload: Upload = True,
     overrides: Overrides = None,
     as_json: Json = False,
 ) -> None:
-    """Create or replace the deployments pretrain/NAME, finetune/NAME and sample/NAME."""
+    """Create or replace the deployments pretrain/NAME, finetune/NAME, sample/NAME, grow/NAME and predict/NAME."""
     deployed = greedy.deploy(
         spec,
         overrides or (),
@@ -49,6 +52,9 @@ def deploy(
         chain=chain or (),
         finetune_spec=finetune_spec,
         samples=samples,
+        predict=predict,
+        to=to,
+        predict_cron=predict_cron,
         upload=upload,
     )
     emit(deployed, as_json, _show_deployed)
@@ -122,6 +128,9 @@ def _show_deployed(deployed: "Deployed") -> None:
     starts = dict.fromkeys(deployed["chain"], "after each pretraining")
     if deployed["cron"]:
         starts["pretrain"] = f"{deployed['cron']} ({deployed['timezone']})"
+    if deployed["predict_cron"]:
+        nightly = f"{deployed['predict_cron']} ({deployed['timezone']})"
+        starts["predict"] = " and ".join(filter(None, [nightly, starts.get("predict")]))
     rows = []
     for name, deployment_id in deployed["deployments"].items():
         flow = DeploymentName.parse(name).flow

@@ -77,7 +77,7 @@ def score(
 
     services = open_services()
     version = services.registry.resolve(model)
-    loaded = load_model(services, version)
+    loaded = load_model(services, version).on_best_device()
     found = write_scores(services.store, loaded, data, output, maps, false_alarms=false_alarms, explain=explain)
     emit({"model": version.uri, **found}, as_json, _show_scores)
 
@@ -179,7 +179,7 @@ def _write(model: str, method: str, data: str, output: Path, as_json: bool, **op
 
     services = open_services()
     version = services.registry.resolve(model)
-    loaded = load_model(services, version)
+    loaded = load_model(services, version).on_best_device()
     apply = partial(getattr(loaded, method), **options)
     rows = write_outputs(services.store, loaded, apply, data, output)
     result = {"model": version.uri, "rows": rows, "output": str(output)}

@@ -3,7 +3,7 @@
 import json
 import logging
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +33,7 @@ from .readers.raw import Raw, frame_of
 from .stack import Stack
 from .task import StoredTask
 from .task.base import Task
+from .training.device import choose_device
 
 FORMAT = 1
 DETECTOR = "detector.safetensors"
@@ -81,6 +82,14 @@ class Model:
     @property
     def main_method(self) -> str:
         return "score" if self.raises_alarms else "predict" if self.predicts else "embed"
+
+    def on_best_device(self) -> "Model":
+        """The same model, for answering many rows. If its layers are heavy and there is a GPU, they run there."""
+        if not self.stack.is_heavy:
+            return self
+        device = choose_device()
+        detector = self.detector and replace(self.detector, viewer=replace(self.detector.viewer, device=device))
+        return replace(self, stack=self.stack.on(device), tuned=self.tuned and self.tuned.on(device), detector=detector)
 
     def predict(
         self,

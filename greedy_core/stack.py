@@ -17,14 +17,17 @@ from .learners.checks import check_chain, unit_warnings
 from .learners.convolution import as_applied
 from .learners.direct import DirectSettings
 from .learners.embedding import Embedding, EmbeddingSettings
+from .learners.hub import Hub
 from .learners.ngrams import NGramSettings
 from .randomness import Random, derive_seed
 from .readers.notes import Notes
+from .spread import has_cluster, spread
 from .task.labels import Labels
 from .training.device import CPU, choose_device, within_gpu_memory
 from .training.loop import train
 from .training.session import Session
 
+HEAVY_COST = 1_000_000  # multiplications a row
 SHAPED_SAMPLE_ROWS = 400  # each holds many patches, and is costly to encode
 SHAPED_SAMPLE_CELLS = 80_000_000
 SHAPED_CELLS = 16_000_000  # of the features that one layer hands to the next at a time
@@ -58,6 +61,7 @@ class Stack:
     """Layers that are applied one after another, from the input upward: f = fₘ ∘ … ∘ f₁."""
 
     layers: tuple[Layer, ...] = ()
+    runs_on: torch.device = CPU  # where `encode` does its work; rows come and go on their own device
 
     def then(self, layer: Layer) -> "Stack":
         return Stack((*self.layers, layer))
@@ -83,7 +87,7 @@ class Stack:
     @property
     def tunable(self) -> "Stack":
         """The layers above any embedding."""
-        return Stack(self.layers[1:]) if self.embedding else self
+        return Stack(self.layers[1:], self.runs_on) if self.embedding else self
 
     @property
     def reconstructs(self) -> bool:
@@ -104,9 +108,27 @@ class Stack:
         return self._encode(features, depth)
 
     def _encode(self, features: Tensor, depth: int | None) -> Tensor:
-        for layer in self.layers[:depth]:
-            features = layer.encode(features)
-        return features
+        if self.runs_on == CPU:
+            for layer in self.layers[:depth]:
+                features = layer.encode(features)
+            return features
+        codes = features
+        for layer in self._placed[:depth]:
+            codes = layer.encode(codes if isinstance(layer, Embedding) else codes.to(self.runs_on))
+        return codes.to(features.device)
+
+    @cached_property
+    def _placed(self) -> list[Layer]:
+        return [layer.running_on(self.runs_on) for layer in self.layers]
+
+    @property
+    def is_heavy(self) -> bool:
+        """Whether encoding is enough work to be worth a GPU."""
+        return self.cost >= HEAVY_COST or any(isinstance(layer, Hub) for layer in self.layers)
+
+    def on(self, device: torch.device) -> "Stack":
+        """The same stack, for answering rather than storing. It encodes on that device if it is heavy."""
+        return Stack(self.layers, device) if self.is_heavy and device != self.runs_on else self
 
     def to(self, device: torch.device) -> "Stack":
         return Stack(tuple(layer.to(device) for layer in self.layers))
@@ -134,7 +156,7 @@ class Stack:
             prefix = f"{index}."
             chosen = {name.removeprefix(prefix): tensor for name, tensor in tensors.items() if name.startswith(prefix)}
             layers.append(layer.with_tensors(chosen) if chosen else layer)
-        return Stack(tuple(layers))
+        return Stack(tuple(layers), self.runs_on)
 
     def for_tuning(self, data: Dataset) -> "Stack":
         """This stack, with each layer in the form in which a fine-tuner trains it."""
@@ -294,11 +316,21 @@ def _make_directly(settings: DirectSettings, data: Dataset, seed: int, session: 
 
 def transform(layer: Layer, data: Dataset, *, seed: int, folder: Path | None = None) -> Dataset:
     """What the layer above will train on, in memory or in `folder`: X̃ ← fₖ(X̃)."""
-    # A dense layer is quick anywhere, and its samples must not depend on the device.
-    device = choose_device() if layer.settings.convolutional else CPU
-    layer = layer if device == CPU else layer.to(device)
-    random = Random(derive_seed(seed, "upward"))
-    return data.map(lambda chunk: layer.upward(chunk.to(device), random), layer.output_layout, folder)
+    if layer.draws_upward:  # its samples come from one stream, and must not depend on the device
+        random = Random(derive_seed(seed, "upward"))
+        return data.map(lambda chunk: layer.upward(chunk, random), layer.output_layout, folder)
+    device = choose_device() if layer.settings.convolutional or Stack((layer,)).is_heavy else CPU
+    upward = partial(_upward, layer if device == CPU else layer.running_on(device), device)
+    # Here, PyTorch uses every core by itself. An embedding looks its codes up in a file of this machine.
+    if device == CPU and has_cluster() and not isinstance(layer, Embedding):
+        return Dataset.from_chunks(
+            spread("transform", upward, data.chunks(), Tensor.numel), layer.output_layout, folder
+        )
+    return data.map(upward, layer.output_layout, folder)
+
+
+def _upward(layer: Layer, device: torch.device, chunk: Tensor) -> Tensor:
+    return layer.upward(chunk if isinstance(layer, Embedding) else chunk.to(device), Random()).detach().cpu()
 
 
 def untrained(settings: Sequence[LayerSettings], data: Dataset, seed: int) -> Stack:

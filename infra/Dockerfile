@@ -6,7 +6,7 @@ RUN apt-get update && apt-get install --yes --no-install-recommends gcc libc6-de
 
 WORKDIR /app
 COPY . .
-RUN pip install --no-cache-dir --constraint constraints.txt ".[stack,audio,catboost,export,hub]" \
+RUN pip install --no-cache-dir --constraint constraints.txt ".[stack,audio,catboost,export,hub,ray]" \
     && useradd --create-home --uid 1000 greedy \
     && install --directory --owner greedy /data
 

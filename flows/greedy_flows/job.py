@@ -15,6 +15,7 @@ from greedy_infra.services import Services, open_services
 from greedy_tasks.training.devices import announce_device
 
 from .results import publish, publishing_failure
+from .shards import shards_as_tasks
 from .team.names import TaskName
 from .team.stopping import stoppable
 
@@ -25,13 +26,17 @@ def on_worker(*, is_job: bool = False) -> Iterator[Services]:
     logging.getLogger("greedy").setLevel(logging.INFO)  # the deployment sends this logger to Prefect
     with publishing_failure():
         services = open_services()
-        with stoppable(services.settings, is_job=is_job), using(services.store.bucket):
+        with (
+            stoppable(services.settings, is_job=is_job),
+            using(services.store.bucket),
+            shards_as_tasks(services.settings),
+        ):
             yield services
 
 
 @flow(name="gpu-job", persist_result=False)
 def job(task: str, arguments: dict[str, Any]) -> None:
-    """Train a layer, fine-tune or sample, for a parent flow."""
+    """Train a layer, fine-tune, sample or predict, for a parent flow."""
     with on_worker(is_job=True) as services:
         found = TaskName.parse(task).load()
         device = announce_device(found.name)

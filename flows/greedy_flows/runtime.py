@@ -25,6 +25,7 @@ def prefect_api(services: Services) -> Iterator[None]:
     from prefect.exceptions import Abort
     from prefect.settings import temporary_settings
 
+    from .shards import shards_as_tasks
     from .team.server import CLIENT_RETRIES
 
     address: dict[Any, object] = {"api.url": settings.prefect_api_url}
@@ -43,7 +44,7 @@ def prefect_api(services: Services) -> Iterator[None]:
             ) from None
         patience: dict[Any, object] = {} if server else {"client.max_retries": CLIENT_RETRIES}  # a team's may restart
         try:
-            with temporary_settings(patience), using(services.store.bucket):
+            with temporary_settings(patience), using(services.store.bucket), shards_as_tasks(settings):
                 yield
         except Abort as stop:
             raise ServiceError(f"{stop}\nRunning it again resumes from what it had stored.") from None

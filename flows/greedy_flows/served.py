@@ -22,6 +22,7 @@ from .finetune import finetune_on
 from .grow import grow_on
 from .held_back import is_held_back
 from .job import on_worker
+from .predict import predict_on
 from .pretrain import pretrain_on
 from .sample import sample_on
 from .team.server import Server, team_server
@@ -54,6 +55,13 @@ def sample(model: str, n: int = 100, label: str | int | None = None, seed: int =
     with _serving(None) as services:
         request = Request(model=model, n=n, label=label, seed=seed)
         return _ending(sample_on(services, GpuPool(services), request))
+
+
+@flow(name="predict", persist_result=False)
+def predict(model: str, data: str | None = None, output: str | None = None) -> State:
+    """Write a registered model's answers for a file, a folder or an S3 prefix to one file, whole or not at all."""
+    with _serving(None) as services:
+        return _ending(predict_on(services, GpuPool(services), model, data, output))
 
 
 @flow(name="grow", persist_result=False)

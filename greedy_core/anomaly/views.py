@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
@@ -36,9 +36,7 @@ class Viewer:
         """On the device. An embedding's tensors are its files, which stay where they are."""
         if self.device == CPU:
             return list(self.stack.layers)
-        embedding = self.stack.embedding
-        moved = replace(embedding, device=self.device) if isinstance(embedding, Hub) else embedding
-        return [*filter(None, [moved]), *self.stack.tunable.to(self.device).layers]
+        return [layer.running_on(self.device) for layer in self.stack.layers]
 
     @property
     def rows_at_once(self) -> int:

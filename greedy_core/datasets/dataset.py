@@ -56,6 +56,10 @@ class Dataset(ABC):
                     out.write_table(pa.table([column], schema=schema))
         return _Sharded(folder, layout)
 
+    @staticmethod
+    def from_chunks(chunks: Iterable[Tensor], layout: Layout, folder: Path | None) -> "Dataset":
+        return Dataset.write(chunks, layout, folder) if folder else Dataset.of(torch.cat(list(chunks)), layout)
+
     @abstractmethod
     def take(self, rows: Tensor) -> Tensor:
         """Read the features of these rows, in the order asked for."""
@@ -108,8 +112,7 @@ class Dataset(ABC):
 
     def map(self, function: Callable[[Tensor], Tensor], layout: Layout, folder: Path | None = None) -> "Dataset":
         """Apply `function` to every row, into memory or into shards in `folder`."""
-        chunks = (function(chunk).detach().cpu() for chunk in self.chunks())
-        return Dataset.write(chunks, layout, folder) if folder else Dataset.of(torch.cat(list(chunks)), layout)
+        return Dataset.from_chunks((function(chunk).detach().cpu() for chunk in self.chunks()), layout, folder)
 
 
 class _InMemory(Dataset):
@@ -119,7 +122,7 @@ class _InMemory(Dataset):
         self.rows = len(features)
 
     def take(self, rows: Tensor) -> Tensor:
-        return self.features.index_select(0, torch.as_tensor(rows)).float()
+        return self.features.index_select(0, torch.as_tensor(rows).to(self.features.device)).float()
 
 
 class _Subset(Dataset):

@@ -46,7 +46,8 @@ def hidden_group(data: Rows) -> str | None:
     for name, cells in columns.items():
         is_named = bool(_SUBJECT.fullmatch(name_key(name)))
         fewest = max(FEWEST_NAMED_GROUPS, classes + 1) if is_named else max(FEWEST_GROUPS, 2 * classes)
-        if len(cells.texts) - 1 < fewest or not _shares_labels(cells, values, task):
+        has_fractions = (cells.loose_numbers() % 1 > 0).any()
+        if has_fractions or len(cells.texts) - 1 < fewest or not _shares_labels(cells, values, task):
             continue
         others = [other for other in columns.values() if other is not cells]
         if is_named or (name not in declared and _is_arbitrary(cells, values, task) and _are_alike(cells, others)):
@@ -85,7 +86,7 @@ def _is_flat(column: pd.Series) -> bool:
 
 def _shares_labels(cells: Cells, labels: np.ndarray, task: Task) -> bool:
     """Whether the values repeat, each with much the same label."""
-    if cells.present.mean() < 0.9 or (cells.loose_numbers() % 1 > 0).any():
+    if cells.present.mean() < 0.9:
         return False
     if len(labels) - len(cells.texts) < max(FEWEST_REPEATS, len(labels) / 4):
         return False

@@ -5,17 +5,20 @@ import numpy as np
 from ..features.table import TableCoding
 from ..task.base import Task
 from ..task.labels import Labels
-from .dataset import Dataset
 
 GIVES_AWAY = 0.98  # the share of the target that a column explains
 _FEWEST = 40  # labelled rows
 _MOST = 2_000
 
 
-def leak_notes(coding: TableCoding, data: Dataset, labels: Labels) -> list[str]:
-    rows = labels.known[np.random.default_rng(0).permutation(len(labels.known))[:_MOST]]
-    features = data.take(rows).numpy()
-    values = labels.values[rows].numpy()
+def rows_to_check(labels: Labels) -> np.ndarray:
+    """Some labelled rows, in random order."""
+    return labels.known.numpy()[np.random.default_rng(0).permutation(len(labels.known))[:_MOST]]
+
+
+def leak_notes(coding: TableCoding, features: np.ndarray, labels: Labels) -> list[str]:
+    """`features` are those of the `rows_to_check`."""
+    values = labels.values.numpy()[rows_to_check(labels)]
     return [
         f'Column "{column.name}" gives the target away: it predicts it almost perfectly by itself. If it is not '
         "known at the time of prediction, give it the type ignore in data.types."

@@ -1,4 +1,4 @@
-"""From a spec's files to features and labels, in three passes of bounded memory: split, fit, transform."""
+"""From a spec's files to features and labels, in bounded memory: split, fit, transform. Each file is read once."""
 
 import hashlib
 from collections.abc import Callable, Iterable, Iterator
@@ -13,8 +13,8 @@ from ..features.timeline import Timeline
 from ..features.windows import Cut
 from ..readers.files import data_files, locate_in
 from ..readers.labels.class_folders import folder_for_testing
-from ..readers.notes import Notes
-from ..readers.raw import Raw, chunk_rows, find, take
+from ..readers.notes import Notes, spread_noting
+from ..readers.raw import Raw, cells_in, chunk_rows, find, take
 from ..readers.tables.cells import label_cells
 from ..readers.write import save_raw
 from ..task import fit_task
@@ -24,6 +24,7 @@ from ..task.labels import Labels
 from .dataset import Dataset
 from .groups import read_groups, read_test_groups
 from .hidden_groups import hidden_group, values_of
+from .labelled_features import LabelledFeatures
 from .leaks import leak_notes
 from .prepared import FEWEST_GROUPS, Manifest, Prepared
 from .read import source_for
@@ -55,7 +56,7 @@ def prepare(
         notes.append(f'The folder "{held_folder.name}" was held out for the test score.')
         paths["test"] = [held_folder]
         spec = spec.model_copy(update={"test": held_folder.name})
-    train = training_rows(paths["train"], paths.get("labels"), spec, notes, fitted, paths.get("test", ()))
+    train = training_rows(paths["train"], paths.get("labels"), spec, notes, fitted, paths.get("test", ()), folder)
     spec = train.spec
     groups = read_groups(train.source, paths.get("labels"), spec)
     if found_group := hidden_group(train):
@@ -71,13 +72,19 @@ def prepare(
     labels = None
     if train.has_labels(~held):
         target, labels = _write_labels(train, ~held, seed, folder, notes)
-    digest = _write_features(train.chunks(~held), preprocessor, folder / "train", notes)
+    coding = preprocessor.coding
+    labelled = None
+    if labels is not None and (coding.kind == "table" or coding.series):
+        labelled = LabelledFeatures(labels, coding.layout.width)
+    digest = _write_features(train.chunks(~held), preprocessor, folder / "train", notes, labelled)
     if groups is not None:
         digest = _write_groups(groups[~held], digest, folder)
     if preprocessor.sequence:
         _write_example(train, ~held, folder)
     if labels is not None:
-        _write_spent(train.hashes[~held], labels, preprocessor, folder)
+        SpentLabels(train.hashes[~held][labels.known.numpy()], labelled.hashes if labelled else None).save(
+            folder / "spent.npz"
+        )
     np.save(folder / "train.hashes.npy", np.sort(train.hashes[~held]))
     train.places.save(~held, folder)
     _write_sample(train, ~held, groups, preprocessor, folder / "train")
@@ -85,7 +92,9 @@ def prepare(
     test = train
     test_groups = groups
     if spec.test:
-        test = Rows(source_for(paths["test"], preprocessor), paths.get("test_labels"), spec, notes, target)
+        source = source_for(paths["test"], preprocessor)
+        source.scratch = folder
+        test = Rows(source, paths.get("test_labels"), spec, notes, target)
         held = np.ones(len(test.hashes), bool)
         if found_group and groups is not None:
             test_groups = values_of(found_group, test.source)
@@ -103,8 +112,8 @@ def prepare(
         np.save(folder / "test.groups.npy", test_groups[held].view(np.int64))
 
     prepared = Prepared(folder, preprocessor, target, digest, test_digest, list(notes))
-    if prepared.labels and preprocessor.coding.kind == "table" and not (preprocessor.sequence or spec.raises_alarms):
-        prepared.notes += leak_notes(preprocessor.coding, prepared.train, prepared.labels)
+    if labels and labelled and coding.kind == "table" and not (preprocessor.sequence or spec.raises_alarms):
+        prepared.notes += leak_notes(coding, labelled.checked, labels)
     manifest = Manifest(
         preprocessor=preprocessor, target=target, digest=digest, test_digest=test_digest, notes=prepared.notes
     )
@@ -200,28 +209,32 @@ def _write_sample(
     part.with_suffix(".sample.npz").write_bytes(sample.to_bytes())
 
 
-def _write_spent(hashes: np.ndarray, labels: Labels, preprocessor: Preprocessor, folder: Path) -> None:
-    features = None
-    if preprocessor.coding.kind == "table" or preprocessor.coding.series:
-        features = feature_hashes(Dataset.open(folder / "train", preprocessor.coding.layout).subset(labels.known))
-    SpentLabels(hashes[labels.known.numpy()], features).save(folder / "spent.npz")
-
-
-def _write_features(chunks: Iterable[Raw], preprocessor: Preprocessor, folder: Path, notes: Notes) -> str:
+def _write_features(
+    chunks: Iterable[Raw],
+    preprocessor: Preprocessor,
+    folder: Path,
+    notes: Notes,
+    labelled: LabelledFeatures | None = None,
+) -> str:
     """Return their digest. A layer sees nothing of the preprocessing but the features and their layout."""
     digest = hashlib.sha256(preprocessor.layout.model_dump_json(exclude={"span"}).encode())
     layout = preprocessor.coding.layout  # of a row, which for a sequence is one reading
     timeline = preprocessor.sequence and Timeline(preprocessor.sequence, preprocessor.reading)
 
-    def features() -> Iterator[np.ndarray]:
+    def parts() -> Iterator[Raw]:
+        size = chunk_rows(layout.width)  # categories can make rows far wider than they were
         for raw in chunks:
             if timeline:
                 timeline.add(raw)
-            size = chunk_rows(layout.width)  # categories can make rows far wider than they were
-            for first in range(0, raw.shape[0], size):
-                block = np.ascontiguousarray(preprocessor.own_features(raw[first : first + size], notes))
-                digest.update(block.data)
-                yield block
+            yield from (raw[first : first + size] for first in range(0, raw.shape[0], size))
+
+    def features() -> Iterator[np.ndarray]:
+        for block in spread_noting("encode", preprocessor.own_features, parts(), notes, cells_in):
+            block = np.ascontiguousarray(block)
+            digest.update(block.data)
+            if labelled:
+                labelled.add(block)
+            yield block
 
     Dataset.write(features(), layout, folder)
     if timeline:

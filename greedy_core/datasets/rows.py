@@ -20,13 +20,14 @@ from ..readers.labels.class_folders import FOLDER
 from ..readers.labels.label_folder import label_files_in
 from ..readers.labels.labelled import Labelled
 from ..readers.labels.timed_labels import are_timed
-from ..readers.raw import Raw, find, no_column, take
+from ..readers.raw import Raw, cells_in, find, no_column, take
 from ..readers.reading import Reading
 from ..readers.sound.recordings import SOUND
 from ..readers.source import Source
 from ..readers.tables.cells import Cells, label_cells
 from ..readers.tables.header import Expected
 from ..readers.tables.spelling import to_number
+from ..spread import spread
 from ..task import fit_task
 from ..task.base import Task
 from ..task.classification import Classification
@@ -45,9 +46,11 @@ def training_rows(
     notes: list[str],
     fitted: Preprocessor | None = None,
     test_paths: Sequence[Path] = (),
+    scratch: Path | None = None,
 ) -> "Rows":
     """The rows of data.train. Audio with timed labels, or with a data.sequence, is a sequence of frames."""
     source = _open_source(paths, spec, fitted)
+    source.scratch = scratch
     source.leave_out(test_paths)
     if source.can_be_read_by_frame and (spec.sequence or are_timed(label_files_in(label_paths), spec.reading)):
         spec = spec.for_frames(fitted.sequence.window if fitted and fitted.sequence else None)
@@ -101,24 +104,29 @@ class Rows:
         timing = spec.sequence.timing(spec.group) if spec.sequence else None
         classes = target.choices if target else ()
         chunks = Labelled(source, label_paths, spec.id, spec.target, classes, timing, spec.raises_alarms)
-        hashes = []
-        labels = []
-        for raw, found in chunks:
-            left_out = [*filter(None, [chunks.target]), *spec.ignored]
-            hashes.append(row_hashes(raw, spec.reading, spec.id, left_out))
-            labels.append(None if found is None else found.copy(deep=True))  # a view would keep its whole chunk
-            self.places.add(raw)
-            self.width = int(np.prod(raw.shape[1:]))
-            if isinstance(raw, pd.DataFrame):
-                self.names |= dict.fromkeys(raw.columns)
-                self.headerless |= raw.attrs.get("headerless", False)
-                self.decimal = self.decimal or raw.attrs.get("decimal")
+        labels: list[pd.Series | None] = []
+
+        def to_hash() -> Iterator[tuple[Raw, list[str]]]:
+            for raw, found in chunks:
+                labels.append(None if found is None else found.copy(deep=True))  # a view would keep its whole chunk
+                self._look_at(raw)
+                yield raw, [*filter(None, [chunks.target]), *spec.ignored]
+
+        hashes = list(spread("hash-rows", partial(_hashes_of, spec), to_hash(), lambda item: cells_in(item[0])))
         notes += chunks.notes
         self.spec = spec.model_copy(update={"target": chunks.target})
         self.hashes = np.concatenate(hashes)
         self.labels = _joined(labels, hashes, source.name)
         if self.labels is not None and target is None and not spec.raises_alarms:
             check_labels(label_cells(self.labels, spec.reading), spec.task, notes)
+
+    def _look_at(self, raw: Raw) -> None:
+        self.places.add(raw)
+        self.width = int(np.prod(raw.shape[1:]))
+        if isinstance(raw, pd.DataFrame):
+            self.names |= dict.fromkeys(raw.columns)
+            self.headerless |= raw.attrs.get("headerless", False)
+            self.decimal = self.decimal or raw.attrs.get("decimal")
 
     def check_names(self) -> None:
         spec = self.spec
@@ -259,6 +267,11 @@ class Rows:
         if declared and self.labels is not None:
             declared -= {-1, *pd.to_numeric(self.labels.drop_duplicates(), errors="coerce").dropna()}
         return sorted(number for number in declared if np.isfinite(number))
+
+
+def _hashes_of(spec: DataSpec, item: tuple[Raw, list[str]]) -> np.ndarray:
+    raw, left_out = item
+    return row_hashes(raw, spec.reading, spec.id, left_out)
 
 
 def _joined(labels: list[pd.Series | None], hashes: list[np.ndarray], file: str) -> pd.Series | None:

@@ -155,4 +155,5 @@ class CrossValidation:
         data = Encoded(self.data, stack, self.shared.data) if stack.shaped and not self.upper else self.data
         rows = fold.tuning_rows
         rows = rows[(rows % self.effort.unlabelled_stride == 0) | ~fold.labels.values[rows].isnan()]
-        return fine_tune(tuner, stack, data.subset(rows), visible.subset(rows), seed=self.seed, session=session).predict
+        tuned = fine_tune(tuner, stack, data.subset(rows), visible.subset(rows), seed=self.seed, session=session)
+        return tuned.on(session.device).predict

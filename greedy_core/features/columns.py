@@ -80,13 +80,22 @@ class Number(Config):
 
     def features(self, numbers: np.ndarray) -> list[np.ndarray]:
         gaps = np.isnan(numbers)
-        scores = np.interp(numbers, self.knots, self.scores)
+        scores = self._on_scale(numbers)
         scores[gaps] = 0
         features = [scores]
         if self.spike is not None:
             off_spike = ~gaps & (numbers != self.spike)
             features = [np.where(off_spike, scores, 0), off_spike]
         return [*features, gaps] if self.gaps else features
+
+    def _on_scale(self, numbers: np.ndarray) -> np.ndarray:
+        if len(self.knots) > 2:
+            return np.interp(numbers, self.knots, self.scores)
+        (low, high), (lowest, highest) = self.knots, self.scores  # a straight line needs no search
+        scores = numbers - np.float64(low)
+        scores *= (highest - lowest) / (high - low)
+        scores += lowest
+        return scores.clip(lowest, highest, out=scores)
 
     def encode_one(self, number: float, notes: Notes) -> Sequence[float]:
         knots = self.knots

@@ -52,7 +52,7 @@ def fine_tune(
     session = session or Session()
     if embedding := stack.embedding:
         with TemporaryDirectory() as folder:
-            codes = data.map(embedding.encode, embedding.output_layout, Path(folder))
+            codes = data.map(embedding.running_on(session.device).encode, embedding.output_layout, Path(folder))
             return OnEmbedding.of(stack, fine_tune(settings, stack.tunable, codes, labels, seed=seed, session=session))
     if not (labels and labels.task.has_cut_off and settings.can_predict):
         return _fit(settings, stack, data, labels, seed, session)

@@ -2,10 +2,11 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
+import torch
 from torch import Tensor
 
 from ..config import Config
@@ -101,6 +102,10 @@ class Tuned:
 
     def tensors(self) -> dict[str, Tensor]:
         return self.weights
+
+    def on(self, device: torch.device) -> Self:
+        """The same network, for answering rather than storing. Heavy layers then encode on that device."""
+        return replace(self, stack=self.stack.on(device))
 
     def predict(self, features: Tensor) -> Tensor:
         """Probabilities as [rows, classes], or standardised values as [rows, 1]."""

@@ -55,7 +55,7 @@ class KNNSettings(TunerSettings):
 
     def fit(self, stack: Stack, data: Dataset, labels: Labels | None, *, seed: int, session: Session) -> Tuned:
         assert labels is not None
-        features = torch.cat([stack.encode(chunk) for chunk in data.subset(labels.known).chunks()])
+        features = data.subset(labels.known).outputs(stack.on(session.device).encode)
         if features.numel() <= PRECISE_CELLS:
             features = features.double()
         return self.restore(stack, labels.task, {"features": features, "labels": labels.values[labels.known]})

@@ -80,7 +80,7 @@ class TunedDBN(Tuned):
 
     @cached_property
     def convolutions(self) -> Stack:
-        return Stack(tuple(convolutional_rbms(self.stack.layers)))
+        return Stack(tuple(convolutional_rbms(self.stack.layers)), self.stack.runs_on)
 
     def predict(self, features: Tensor) -> Tensor:
         """Predict by comparing the top RBM's free energy with each target in turn."""

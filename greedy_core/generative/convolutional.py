@@ -78,9 +78,8 @@ class ConvolutionalNet:
             return total
 
         total = self._posterior(given, target, max(1, steps // STEPS_A_GRADIENT))
-        if self.dense and self.dense.directed:
-            total = self.dense.generate(self._top_units.draw(total, random), random)
-        return self.descend(total, len(self._lower), random)
+        would_speckle = first.layout.image and not (self.dense and self.dense.directed)
+        return self._evenly_down(self._top_units.mean(total) if would_speckle else self._top_units.draw(total, random))
 
     @property
     def _lower(self) -> Sequence[ConvolutionalRBM]:

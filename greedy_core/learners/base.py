@@ -251,6 +251,11 @@ class Layer(ABC):
         """The input as the layer sees it in training. Only a denoising learner changes it."""
         return clean
 
+    @property
+    def draws_upward(self) -> bool:
+        """Whether `upward` uses its random numbers."""
+        return False
+
     def upward(self, visible: Tensor, random: Random) -> Tensor:
         """What the layer above trains on."""
         return self.encode(visible)
@@ -273,6 +278,10 @@ class Layer(ABC):
     def to(self, device: torch.device | str) -> Self:
         """A copy on that device."""
         return self.with_tensors({name: tensor.to(device, copy=True) for name, tensor in self.tensors.items()})
+
+    def running_on(self, device: torch.device) -> Self:
+        """A copy that encodes on that device."""
+        return self.to(device)
 
     def to_bytes(self) -> bytes:
         description = {"format": FORMAT, "settings": self.settings.model_dump(), "layout": self.layout.model_dump()}

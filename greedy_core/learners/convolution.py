@@ -36,6 +36,7 @@ WHITENING_FLOOR = 0.2
 CONTRAST_FLOOR = 0.1  # as a share of the mean contrast: flat patches stay faint, rather than becoming noise
 CACHED_CELLS = 1_500_000  # responses are made a few rows at a time, so that they are pooled while in the cache
 ROOT_FLOOR = 0.01  # keeps the root's slope finite at zero
+LONGEST_CHANNELS_LAST = 1000  # positions; in that order, CUDA pools with a table of them in its small shared memory
 LARGEST_HALF = 65_504
 
 
@@ -209,7 +210,10 @@ class Convolution(Layer):
         """The root of each pool's mean, so that a few strong responses don't drown the others."""
         if self.patches.pool == (1, 1):
             return responses.flatten(1)
-        means = adaptive_avg_pool2d(responses.permute(0, 3, 1, 2), self.patches.pooled).permute(0, 2, 3, 1)
+        maps = responses.permute(0, 3, 1, 2)
+        if maps.device.type == "cuda" and maps.shape[3] > LONGEST_CHANNELS_LAST:
+            maps = maps.contiguous()
+        means = adaptive_avg_pool2d(maps, self.patches.pooled).permute(0, 2, 3, 1)
         roots = means / ((means.abs() + ROOT_FLOOR).sqrt() + math.sqrt(ROOT_FLOOR))  # keeps the sign, and 0 at 0
         return roots.flatten(1)
 

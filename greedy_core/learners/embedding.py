@@ -1,7 +1,7 @@
 """An embedding is a first layer that turns texts or photos into codes, and that no fine-tuner changes."""
 
 from collections.abc import Sequence
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import torch
 from torch import Tensor
@@ -56,6 +56,10 @@ class Embedding(DirectLayer):
     @property
     def row_cost(self) -> int:
         return 0
+
+    def running_on(self, device: torch.device) -> Self:
+        """Its input stays on the CPU, where texts are read."""
+        return self
 
     def texts(self, visible: Tensor) -> list[list[str]]:
         """The texts of these rows, for each text column."""

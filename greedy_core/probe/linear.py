@@ -23,6 +23,7 @@ EXACT_ROWS = 3500
 FREE_BIAS = 4.0  # a constant in the kernel, large enough to leave the bias nearly unpenalised
 WHITENING_FLOOR = 3.0  # so that only the few directions in which many units move together are shrunk
 FULL_COLUMN = 10  # features; a table's column with fewer counts for that much less than a text
+GPU_SHARE = 0.5  # of its free memory, that one set of codes may take
 WEIGHT_SIZE = 0.03  # that of a convolutional layer's weights, so that one learning rate suits the head too
 
 
@@ -69,6 +70,7 @@ class Probe:
             8 if layout.width > WIDE and task.classes else 3
         )  # of self-training, after which a head has settled
         self._kernels: dict[Dataset, tuple[Tensor, Tensor]] = {}
+        self._uploaded: dict[Dataset, Dataset] = {}
         self.mean = sample.mean(dim=0)
         centred = sample - self.mean
         by_unit = centred.reshape(-1, layout.grid[2]) if layout.grid and layout.width > WIDE else None
@@ -99,7 +101,7 @@ class Probe:
         if self.is_exact_on(codes):
             return self._exactly(codes, logits, weights, penalties)
         found, biases = solve_ridge(
-            codes,
+            self._on_device(codes),
             logits,
             weights,
             torch.tensor(penalties),
@@ -109,11 +111,28 @@ class Probe:
         )
         return [Head.of(weight, bias, self.mean) for weight, bias in zip(found, biases, strict=True)]
 
+    def _on_device(self, codes: Dataset) -> Dataset:
+        """Every pass of every round reads the same codes, so a GPU that has room gets them only once."""
+        if self.device.type == "cpu":
+            return codes
+        if codes not in self._uploaded:
+            free, _ = torch.cuda.mem_get_info(self.device)
+            if 4 * codes.rows * codes.layout.width > GPU_SHARE * free:
+                return codes
+            held = torch.empty(codes.rows, codes.layout.width, device=self.device)
+            first = 0
+            for chunk in codes.chunks():
+                held[first : first + len(chunk)] = chunk.to(self.device)
+                first += len(chunk)
+            self._uploaded[codes] = Dataset.of(held, codes.layout)
+        return self._uploaded[codes]
+
     def _exactly(self, codes: Dataset, logits: Tensor, weights: Tensor, penalties: Sequence[float]) -> list[Head]:
         """Few rows are fitted through their kernel, which every fold and round of the same codes can share."""
         if codes not in self._kernels:
             rows = codes.outputs(self.standardised)
-            self._kernels[codes] = rows, rows @ rows.T + FREE_BIAS
+            placed = rows.to(self.device)
+            self._kernels[codes] = rows, (placed @ placed.T).cpu() + FREE_BIAS
         rows, kernel = self._kernels[codes]
         used = weights.nonzero().flatten()
         heads = []

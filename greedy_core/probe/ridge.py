@@ -80,7 +80,8 @@ class _WeightedRows:
         return total
 
     def _chunks(self) -> Iterator[tuple[slice, Tensor]]:
-        size = max(1, CHUNK_CELLS // self.codes.layout.width)
+        cells = CHUNK_CELLS if self.weights.device.type == "cpu" else 100 * CHUNK_CELLS
+        size = max(1, cells // self.codes.layout.width)
         for first in range(0, self.codes.rows, size):
             stop = min(first + size, self.codes.rows)
             yield slice(first, stop), self.codes.take(torch.arange(first, stop)).to(self.weights.device)

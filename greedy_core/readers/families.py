@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain, groupby, islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,9 +12,10 @@ import numpy as np
 import pandas as pd
 
 from ..errors import InputError
+from ..spread import THIS_MACHINE
 from .folders import partitions, relative_names
 from .labels.tags import with_flags_as_tags
-from .notes import Notes
+from .notes import Notes, spread_noting
 from .photos.image_files import image_shape, read_image, survey_photos
 from .photos.pixels import Photos
 from .raw import Raw, chunk_rows, find, listed, name_key
@@ -23,6 +25,9 @@ from .tables.lists import spread_lists
 
 if TYPE_CHECKING:
     from .source import Source
+
+SMALL_FILE_BYTES = 32 << 20
+DECODING_WORK = 3  # a byte of a photo or a clip takes about as long as this many cells of a table
 
 
 @dataclass(frozen=True)
@@ -46,20 +51,55 @@ class FileRows(np.ndarray):
     names: list[str] | None = None
     paths: Sequence[Path] | None = None
 
+    def __reduce_ex__(self, protocol: object) -> tuple:
+        return _file_rows, (np.asarray(self), self.names, self.paths)
+
+
+def _file_rows(rows: np.ndarray, names: list[str] | None, paths: Sequence[Path] | None) -> FileRows:
+    named = rows.view(FileRows)
+    named.names = names
+    named.paths = paths
+    return named
+
 
 def _read_tables(source: "Source") -> Iterator[pd.DataFrame]:
     spellings: dict[str, list[str]] = {}
     lengths = dict(source.expected.lists or {})
-    for path, cells in partitions(source.locations, source.paths).items():
-        for frame in source.read_file(path, source.reading.encoding, source.expected, source.notes):
-            frame = _with_partition(frame, cells, source.notes)
-            frame.columns = _respelled(list(frame.columns), spellings)
-            frame = with_flags_as_tags(frame, source.reading)
-            frame = spread_lists(frame, lengths, source.expected.spreads)
-            if not source.keep_empty:
-                frame = _without_empty_rows(frame, source)
-            if len(frame):
-                yield frame
+    cells = partitions(source.locations, source.paths)
+    for path, frame in _frames(source):
+        frame = _with_partition(frame, cells[path], source.notes)
+        frame.columns = _respelled(list(frame.columns), spellings)
+        frame = with_flags_as_tags(frame, source.reading)
+        frame = spread_lists(frame, lengths, source.expected.spreads)
+        if not source.keep_empty:
+            frame = _without_empty_rows(frame, source)
+        if len(frame):
+            yield frame
+
+
+def _frames(source: "Source") -> Iterator[tuple[Path, pd.DataFrame]]:
+    """Each chunk as its reader gives it, with its file. Small files are read side by side, and large ones streamed."""
+
+    def streamed(path: Path, notes: Notes) -> Iterator[tuple[Path, pd.DataFrame]]:
+        return ((path, frame) for frame in source.read_file(path, source.reading.encoding, source.expected, notes))
+
+    def whole(path: Path, notes: Notes) -> list[tuple[Path, pd.DataFrame]]:
+        return list(streamed(path, notes))
+
+    for are_small, paths in groupby(dict.fromkeys(source.paths), _is_small_text):
+        if are_small and len(source.paths) > 1:
+            yield from chain.from_iterable(spread_noting("read", whole, paths, source.notes, _size, THIS_MACHINE))
+        else:
+            yield from chain.from_iterable(streamed(path, source.notes) for path in paths)
+
+
+def _is_small_text(path: Path) -> bool:
+    """Other files may be packed, and so far larger in memory."""
+    return path.suffix.lower() in (".csv", ".tsv", ".jsonl") and _size(path) <= SMALL_FILE_BYTES
+
+
+def _size(path: Path) -> int:
+    return path.stat().st_size if path.exists() else 0
 
 
 def _read_arrays(source: "Source") -> Iterator[Raw]:
@@ -81,8 +121,8 @@ def _read_images(source: "Source") -> Iterator[Raw]:
     if source.image is None:
         source.photos = survey_photos(source.paths)
         source.image = image_shape(source.paths, source.reading, source.photos)
-    read = partial(read_image, shape=source.image, photos=source.photos or Photos(), notes=source.notes)
-    return _a_row_per_file(source.paths, source.image, read)
+    read = partial(read_image, shape=source.image, photos=source.photos or Photos())
+    return _a_row_per_file(source, source.image, read)
 
 
 def _read_audio(source: "Source") -> Iterator[Raw]:
@@ -90,8 +130,8 @@ def _read_audio(source: "Source") -> Iterator[Raw]:
         source.notes += source.recordings.notes
         return source.recordings.tables(source.name)
     source.clips = source.clips or survey_clips(source.paths, source.expected.shape)
-    read = partial(read_clip, clips=source.clips, notes=source.notes)
-    return _a_row_per_file(source.paths, source.clips.shape, read)
+    read = partial(read_clip, clips=source.clips)
+    return _a_row_per_file(source, source.clips.shape, read)
 
 
 TABLES = Family(
@@ -102,16 +142,22 @@ IMAGES = Family("images", _read_images, has_a_row_per_file=True)
 SOUNDS = Family("audio", _read_audio, has_a_row_per_file=True, can_be_read_by_frame=True)
 
 
-def _a_row_per_file(paths: Sequence[Path], shape: tuple[int, ...], read: Callable[[Path, str], Raw]) -> Iterator[Raw]:
-    """Chunks of the rows of this shape that `read` makes of each file and its name."""
+def _a_row_per_file(source: "Source", shape: tuple[int, ...], read: Callable[..., Raw]) -> Iterator[Raw]:
+    """Chunks of the rows of this shape that `read` makes of each file and its name. Files are decoded side by side."""
+    paths = source.paths
     names = relative_names(paths)
+
+    def decoded(number: int, notes: Notes) -> Raw:
+        return read(paths[number], names[number], notes=notes)
+
+    def work(number: int) -> int:
+        return math.prod(shape) + DECODING_WORK * _size(paths[number])
+
+    rows = spread_noting("decode", decoded, range(len(paths)), source.notes, work, THIS_MACHINE)
     size = chunk_rows(math.prod(shape))
     for first in range(0, len(paths), size):
         chunk = slice(first, first + size)
-        rows = np.stack(list(map(read, paths[chunk], names[chunk]))).view(FileRows)
-        rows.names = names[chunk]
-        rows.paths = paths[chunk]
-        yield rows
+        yield _file_rows(np.stack(list(islice(rows, size))), names[chunk], paths[chunk])
 
 
 def _with_partition(frame: pd.DataFrame, cells: dict[str, str | None], notes: Notes) -> pd.DataFrame:

@@ -1,10 +1,12 @@
 """A number for each row that stays the same however the row is written."""
 
 from collections.abc import Collection
+from functools import lru_cache
 
 import numpy as np
 import pandas as pd
 
+from . import limits
 from .raw import Raw, by_key, find, flatten, is_sparse, no_column, origin
 from .reading import Reading
 from .tables.cells import Cells, written_cells
@@ -28,7 +30,8 @@ def row_hashes(
     for key, name in by_key(raw).items():
         if name not in skipped:
             cells = Cells(raw[name], reading)
-            total += mix(_cell_hashes(cells, exact) + _text_hashes([key])) * cells.present
+            mixed = mix(_cell_hashes(cells, exact) + _name_hash(key))
+            np.add(total, mixed, out=total, where=True if cells.present.all() else cells.present)
     return mix(total)
 
 
@@ -44,9 +47,17 @@ def id_hashes(frame: pd.DataFrame, id_column: str, noun: str = "id", setting: st
 
 def mix(bits: np.ndarray) -> np.ndarray:
     """The finaliser of SplitMix64. It is written out because a split must outlive any library's hash."""
-    bits = (bits ^ (bits >> 30)) * 0xBF58476D1CE4E5B9
-    bits = (bits ^ (bits >> 27)) * 0x94D049BB133111EB
-    return bits ^ (bits >> 31)
+    bits = bits ^ (bits >> 30)
+    bits *= 0xBF58476D1CE4E5B9
+    bits ^= bits >> 27
+    bits *= 0x94D049BB133111EB
+    bits ^= bits >> 31
+    return bits
+
+
+@lru_cache(maxsize=limits.COLUMNS)
+def _name_hash(key: str) -> np.ndarray:
+    return _text_hashes([key])
 
 
 def _text_hashes(texts: list[str]) -> np.ndarray:
@@ -66,15 +77,18 @@ def _number_bits(numbers: np.ndarray, exact: bool) -> np.ndarray:
 
 def _cell_hashes(cells: Cells, exact: bool) -> np.ndarray:
     numbers = cells.loose_numbers()
-    if cells.plain is not None:
+    if cells.plain is not None or not len(numbers):
         return _number_bits(numbers, exact)
-    flags = np.array([{"0": 0, "1": 1}.get(key, np.nan) for key in cells.keys])[cells.codes]
-    moments = pd.to_datetime(cells.loose_dates().round(), unit="s")
+    firsts = np.zeros(len(cells.texts), int)  # a row that holds each distinct value, which is hashed only once
+    firsts[cells.codes] = np.arange(len(numbers))
+    numbers = numbers[firsts]
+    flags = np.array([{"0": 0, "1": 1}.get(key, np.nan) for key in cells.keys])
+    moments = pd.to_datetime(cells.loose_dates()[firsts].round(), unit="s")
     days = (moments.year * 10_000 + moments.month * 100 + moments.day).to_numpy(float)  # as 20240131 is written
     seconds = np.nan_to_num((moments.hour * 3600 + moments.minute * 60 + moments.second).to_numpy(float))
     numbers = np.where(np.isnan(numbers), np.fmax(flags, days), numbers)
     hashes = _number_bits(numbers, exact) + (seconds.astype(np.uint64) << 32)
-    return np.where(np.isnan(numbers), _text_hashes(cells.keys)[cells.codes], hashes)
+    return np.where(np.isnan(numbers), _text_hashes(cells.keys), hashes)[cells.codes]
 
 
 def array_hashes(raw: Raw, exact: bool = False) -> np.ndarray:

@@ -1,8 +1,15 @@
 """The one way to tell the user what was skipped, guessed or clipped."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import islice
+from typing import TypeVar
+
+from ..spread import Workers, spread
+
+T = TypeVar("T")
+R = TypeVar("R")
 
 _MOST_EXAMPLES = 3
 _EXAMPLE_CHARACTERS = 80
@@ -34,6 +41,34 @@ class Notes(list[str]):
         tally = self._tallies[what]
         tally.add(int(count), examples)
         self[tally.position] = tally.sentence()
+
+    def absorb(self, other: "Notes") -> None:
+        """Add the notes on some later rows, as if they had been made here."""
+        tallies = {tally.position: tally for tally in other._tallies.values()}
+        for position, sentence in enumerate(other):
+            if tally := tallies.get(position):
+                self.tally(tally.what, tally.count, tally.examples, tally.fix)
+            else:
+                self.once(sentence)
+
+
+def spread_noting(
+    name: str,
+    function: Callable[..., R],
+    items: Iterable[T],
+    notes: Notes,
+    cells: Callable[[T], int],
+    workers: Workers | None = None,
+) -> Iterator[R]:
+    """`spread`, for a function that takes `notes` too."""
+    for result, own in spread(name, partial(_with_own_notes, function), items, cells, workers):
+        notes.absorb(own)
+        yield result
+
+
+def _with_own_notes(function: Callable[..., R], item: object) -> tuple[R, Notes]:
+    notes = Notes()
+    return function(item, notes=notes), notes
 
 
 @dataclass

@@ -29,6 +29,10 @@ def in_chunks(raw: Raw) -> Iterator[Raw]:
     return (raw[first : first + size] for first in range(0, rows, size))
 
 
+def cells_in(raw: Raw) -> int:
+    return math.prod(raw.shape)
+
+
 def is_sparse(raw: Raw) -> bool:
     return hasattr(raw, "tocsr")
 

@@ -5,27 +5,24 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 
-import numpy as np
-import pandas as pd
-
 from ..errors import InputError
 from .families import Family
 from .files import data_files
 from .folders import files_under
 from .formats import format_of
+from .kept import Kept
 from .notes import Notes
 from .photos.pixels import Photos
-from .raw import Raw, is_sparse
+from .raw import Raw
 from .reading import Reading
 from .sound.clips import Clips, survey_clips
 from .sound.recordings import Recordings
 from .tables.header import Expected
 
-_KEPT_BYTES = 64 << 20
-
 
 class Source:
-    """Can be gone through many times, in chunks of bounded size. Small data is read only once.
+    """Can be gone through many times, in chunks of bounded size. Small data is read only once, and so is
+    large data if `scratch` is set to a folder that has room for its chunks.
 
     `image`, `photos` and `clips` are a model's, whose training files new ones must match. A table's empty rows are
     skipped unless `keep_empty` is set, as it must be wherever a row is known by its position.
@@ -47,6 +44,7 @@ class Source:
         self.photos = photos
         self.clips = clips
         self.keep_empty = keep_empty
+        self.scratch: Path | None = None
 
         self._file_notes = Notes()
         self.paths = data_files(paths, self._file_notes, expected.family)
@@ -57,7 +55,7 @@ class Source:
         # These describe the latest pass, so that a second one doesn't count twice.
         self.notes = Notes(self._file_notes)
         self.skipped_rows = 0
-        self._kept: list[Raw] | None = None
+        self._kept: Kept | None = None
 
     def __iter__(self) -> Iterator[Raw]:
         if self._kept is not None:
@@ -65,19 +63,15 @@ class Source:
             return
         self.notes = Notes(self._file_notes)
         self.skipped_rows = 0
-        kept: list[Raw] = []
-        size = 0
+        kept = Kept(self.scratch)
         rows = 0
         for raw in self.kind.read(self):
-            size += _bytes(raw)
             rows += raw.shape[0]
-            kept.append(raw)
-            if size > _KEPT_BYTES:
-                kept.clear()
+            kept.add(raw)
             yield raw
         if not rows:
             raise InputError(f"{self.name}: there are no rows.")
-        self._kept = kept or None
+        self._kept = kept if kept.is_whole else None
 
     @property
     def name(self) -> str:
@@ -149,9 +143,3 @@ def _family_of(paths: list[Path]) -> Family:
         if format_of(path).family is not family:
             raise InputError(f"{paths[0].name} and {path.name} are different kinds of data. Choose one with a glob.")
     return family
-
-
-def _bytes(raw: Raw) -> int:
-    if isinstance(raw, pd.DataFrame):
-        return int(raw.memory_usage().sum())
-    return 3 * raw.data.nbytes if is_sparse(raw) else np.asarray(raw).nbytes

@@ -6,16 +6,20 @@ import os
 import shutil
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO, NamedTuple, TypeVar
 
 from filelock import FileLock, Timeout
 
 from .disk import explaining_disk_faults
 from .keys import Folder
 
+T = TypeVar("T")
+R = TypeVar("R")
+TRANSFERS = 16
 log = logging.getLogger("greedy")
 
 
@@ -23,6 +27,13 @@ class Entry(NamedTuple):
     key: str
     size: int
     modified: float  # seconds since the epoch
+    etag: str = ""  # in S3, it changes with the content
+
+
+def side_by_side(transfer: Callable[[T], R], items: Iterable[T]) -> list[R]:
+    """Make many transfers at once, since each spends most of its time waiting. The first failure ends the rest."""
+    with ThreadPoolExecutor(TRANSFERS) as threads:
+        return list(threads.map(transfer, items))
 
 
 class Bucket(ABC):

@@ -4,8 +4,8 @@ import logging
 import os
 import re
 from difflib import get_close_matches
-from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
+from typing import TYPE_CHECKING
 from urllib.parse import unquote, urlsplit
 
 import httpx
@@ -15,12 +15,14 @@ from greedy_core.readers.folders import files_under, matches
 
 from .allow import AllowList
 from .keys import Folder
-from .retry import Outage, ServiceError, patiently
+from .retry import patiently
 from .settings import Settings
-from .store import digest_of
+from .store import digest_of, file_digest
+
+if TYPE_CHECKING:
+    from .objects import Objects
 
 log = logging.getLogger("greedy")
-_WILDCARD = re.compile(r"[*?[]")
 
 
 def redacted(text: str) -> str:
@@ -29,14 +31,19 @@ def redacted(text: str) -> str:
 
 
 class Fetcher:
-    """Call it with a location, absolute or under `root`. What is remote is downloaded into `folder`, once."""
+    """Call it with a location, absolute or under `root`. What is remote is downloaded into `folder`, once.
 
-    def __init__(self, settings: Settings, root: str | None, folder: Path) -> None:
+    Objects from S3 stay in `downloads` too, from where a later fetcher takes those that haven't changed.
+    """
+
+    def __init__(self, settings: Settings, root: str | None, folder: Path, downloads: Path | None = None) -> None:
         self.root = root or "."
         self.folder = folder
+        self.downloads = downloads or folder / "downloads"
         self.settings = settings
         self.allowed = AllowList.from_environment(always=[f"{settings.store_uri}/{Folder.UPLOADS}"])
         self._found: dict[str, list[Path]] = {}
+        self._listings: dict[str, Objects] = {}
         self._origins: dict[str, str] = {}
 
     def __call__(self, location: str) -> list[Path]:
@@ -50,12 +57,27 @@ class Fetcher:
             message = message.replace(copy, origin)
         return message
 
-    def _fetch(self, location: str) -> list[Path]:
+    def contents(self, location: str) -> list[tuple[str, str]]:
+        """Each file's name, and a mark of its content. A name gives a format, an image's class or a partition's column.
+
+        Objects in S3 are known by their listing, so none is fetched for this.
+        """
+        place = self._place(location)
+        if place.startswith("s3://"):
+            return self._listed(place).contents()
+        paths = self(location)
+        top = os.path.commonpath([path.parent for path in paths])
+        return [(str(file.relative_to(top)), file_digest(file)) for file in files_under(paths)]
+
+    def _place(self, location: str) -> str:
         path = os.path.expanduser(location)  # noqa: PTH111 (Path would fold the // of an address)
         relative = "://" not in path and not Path(path).is_absolute()
-        place = f"{self.root.rstrip('/')}/{path.removeprefix('./')}" if relative else path
+        return f"{self.root.rstrip('/')}/{path.removeprefix('./')}" if relative and "://" in self.root else path
+
+    def _fetch(self, location: str) -> list[Path]:
+        place = self._place(location)
         if "://" not in place:
-            return self._local(path)
+            return self._local(place)
         self.allowed.check(place)
         target = self.folder / digest_of(place)[:12]
         match place.partition("://")[0]:
@@ -80,29 +102,18 @@ class Fetcher:
             raise InputError(f"{path}: there is no such file.{close}\nCheck the path, and data.root in a spec.")
         return found
 
-    def _s3(self, place: str, target: Path) -> list[Path]:
-        from .s3 import S3Bucket
+    def _listed(self, place: str) -> "Objects":
+        from .objects import Objects  # boto3 is slow to import
 
-        name, _, key = place.removeprefix("s3://").rstrip("/").partition("/")
-        bucket = S3Bucket(f"s3://{name}", self.settings.retry_seconds)
-        pattern = key.split("/") if key else []
-        copies: set[Path] = set()
-        try:
-            for found, _, _ in bucket.starting_with(_WILDCARD.split(key)[0]):
-                parts = found.split("/")
-                depth = next((n for n in range(len(parts) + 1) if _matches(parts[:n], pattern)), None)
-                if depth is not None and not {"", ".", ".."} & set(parts):  # such a key is no path under `target`
-                    self.allowed.check(bucket.uri(found))
-                    bucket.download(found, target / found)
-                    copies.add(target.joinpath(*parts[:depth]))
-        except Outage:
-            raise
-        except ServiceError as error:  # a refusal of this location
-            raise InputError(str(error)) from None
-        if not copies:
-            raise InputError(f"{place}: there is no such object.\nCheck the key, and data.root in a spec.")
-        self._origins[str(target)] = bucket.root
-        return sorted(copies)
+        if place not in self._listings:
+            self.allowed.check(place)
+            self._listings[place] = Objects(place, self.allowed, self.settings.retry_seconds)
+        return self._listings[place]
+
+    def _s3(self, place: str, target: Path) -> list[Path]:
+        objects = self._listed(place)
+        self._origins[str(target)] = objects.bucket.root
+        return objects.copy_to(target, self.downloads)
 
     def _web(self, place: str, target: Path) -> Path:
         shown = redacted(place)
@@ -125,15 +136,6 @@ class Fetcher:
             raise InputError(redacted(f"{shown} can't be fetched: {error}\nCheck the address.")) from None
         self._origins[str(path)] = shown
         return path
-
-
-def _matches(parts: list[str], pattern: list[str]) -> bool:
-    """As in a shell: `*` stays within one name, and `**` spans any number of them."""
-    if not pattern or not parts:
-        return not pattern and not parts
-    if pattern[0] == "**":
-        return _matches(parts, pattern[1:]) or _matches(parts[1:], pattern)
-    return (parts[0] == pattern[0] or fnmatchcase(parts[0], pattern[0])) and _matches(parts[1:], pattern[1:])
 
 
 def _passing(error: Exception) -> bool:

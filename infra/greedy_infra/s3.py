@@ -16,7 +16,7 @@ from botocore import exceptions as aws
 from botocore.config import Config
 
 from .background import repeating
-from .bucket import Bucket, Entry, log
+from .bucket import TRANSFERS, Bucket, Entry, log
 from .keys import Folder, StoreKey
 from .retry import ServiceError, patiently
 
@@ -36,7 +36,8 @@ class S3Bucket(Bucket):
         self.name, _, prefix = self.root.removeprefix("s3://").partition("/")
         self.prefix = f"{prefix}/" if prefix else ""
         self.retry_seconds = retry_seconds
-        config = Config(connect_timeout=10, retries={"mode": "standard", "total_max_attempts": 1})
+        retries = {"mode": "standard", "total_max_attempts": 1}
+        config = Config(connect_timeout=10, retries=retries, max_pool_connections=4 * TRANSFERS)
         try:
             self.client = boto3.Session().client("s3", config=config)
         except (aws.BotoCoreError, ValueError) as error:  # a bad endpoint is a ValueError
@@ -61,6 +62,17 @@ class S3Bucket(Bucket):
         path.parent.mkdir(parents=True, exist_ok=True)
         self._call(key, lambda: self.client.download_file(self.name, self.prefix + key, str(path)))
 
+    def download_listed(self, entry: Entry, path: Path) -> bool:
+        """Download an object, and say whether it was still the one that was listed."""
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if entry.size <= PARTS_ABOVE_BYTES:  # one request, where a download in parts first asks for the size
+            content, etag = self._get(entry.key)
+            path.write_bytes(content)
+            return etag == entry.etag
+        self.download(entry.key, path)
+        head = self._call(entry.key, lambda: self.client.head_object(Bucket=self.name, Key=self.prefix + entry.key))
+        return head["ETag"] == entry.etag
+
     def entries(self, folder: str = "") -> list[Entry]:
         found = self.starting_with(f"{folder.rstrip('/')}/" if folder else "")
         return [entry for entry in found if folder or not Folder.LOCKS.holds(entry.key)]
@@ -70,7 +82,7 @@ class S3Bucket(Bucket):
         pages = self.client.get_paginator("list_objects_v2")
         listed = self._call(start, lambda: list(pages.paginate(Bucket=self.name, Prefix=self.prefix + start)))
         return sorted(
-            Entry(item["Key"].removeprefix(self.prefix), item["Size"], item["LastModified"].timestamp())
+            Entry(item["Key"].removeprefix(self.prefix), item["Size"], item["LastModified"].timestamp(), item["ETag"])
             for page in listed
             for item in page.get("Contents", ())
             if not item["Key"].endswith("/")

@@ -32,6 +32,7 @@ class Settings(BaseSettings):
     home: Path = Path(".greedy")
     store: str | None = None
     device: str = Field("auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$")
+    ray_address: str | None = None  # a cluster for the stages that work shard by shard
     checkpoint_seconds: float = Field(10, ge=0)
     retry_seconds: float = Field(120, ge=0)  # how long a service may be away before a call gives up
     server_idle_seconds: float = Field(300, ge=0)  # how long the local Prefect server waits for another run

@@ -15,7 +15,7 @@ from typing import Any, ClassVar, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from .bucket import FolderBucket, open_bucket
+from .bucket import FolderBucket, open_bucket, side_by_side
 from .disk import can_write, check_writable, explaining_disk_faults
 from .keys import Folder, StoreKey
 from .retry import ServiceError
@@ -115,10 +115,12 @@ class Store:
         if isinstance(self.bucket, FolderBucket):
             check_writable(self.bucket.folder)
         tree = tree_of(folder)
+        key = tree.key
+        if not isinstance(self.bucket, FolderBucket):
+            side_by_side(lambda name: self.bucket.upload(f"{key}/{name}", folder / name), tree.files)
+        top = self._local(tree)
         for name in tree.files:
-            local = self._local(tree) / name
-            if not isinstance(self.bucket, FolderBucket):
-                self.bucket.upload(f"{tree.key}/{name}", folder / name)
+            local = top / name
             local.parent.mkdir(parents=True, exist_ok=True)
             (folder / name).replace(local)
             self._checked.add(_identity(local))
@@ -127,21 +129,28 @@ class Store:
     def get_tree(self, tree: Tree) -> Path:
         """A local folder to read, with every file checked."""
         folder = self._local(tree)
+        top = tree.key
+
+        def check(name: str) -> None:
+            key = f"{top}/{name}"
+            path = folder / name
+            with suppress(FileNotFoundError):
+                if not isinstance(self.bucket, FolderBucket):
+                    self.bucket.download(key, path)
+                if file_digest(path) == tree.files[name][0]:
+                    self._checked.add(_identity(path))
+                    return
+                self.bucket.delete(key)  # so that `has` sees it from any machine
+            raise Damaged(f"{self.bucket.uri(key)} is missing or damaged")
+
         with self._fetching, explaining_disk_faults(self._on_disk):
-            for name, (digest, _) in tree.files.items():
-                key = f"{tree.key}/{name}"
-                path = folder / name
-                with suppress(FileNotFoundError):
-                    if path.exists() and _identity(path) in self._checked:
-                        continue
-                    if not isinstance(self.bucket, FolderBucket):
-                        self.bucket.download(key, path)
-                    if file_digest(path) == digest:
-                        self._checked.add(_identity(path))
-                        continue
-                    self.bucket.delete(key)  # so that `has` sees it from any machine
-                raise Damaged(f"{self.bucket.uri(key)} is missing or damaged")
+            side_by_side(check, [name for name in tree.files if not self._is_checked(folder / name)])
         return folder
+
+    def _is_checked(self, path: Path) -> bool:
+        with suppress(FileNotFoundError):
+            return _identity(path) in self._checked
+        return False
 
     def has(self, item: Blob | Tree) -> bool:
         """Whether it is whole. A tree in S3 is judged by its listing, and is checked in full by whoever reads it."""
@@ -191,6 +200,12 @@ class Store:
         # A fault is explained before the files are removed, while the disk is still as it was.
         with folder, explaining_disk_faults(self._on_disk):
             yield Path(folder.name)
+
+    @property
+    def downloads(self) -> Path:
+        """Where this machine keeps its copies of users' objects in S3, beside the scratch folders."""
+        parent = self._workspace.parent
+        return (parent if parent.is_relative_to(self._on_disk) else self._workspace) / "downloads"
 
     def _local(self, tree: Tree) -> Path:
         root = self.bucket.folder if isinstance(self.bucket, FolderBucket) else self._workspace

@@ -10,6 +10,7 @@ from greedy_core.errors import InputError
 from greedy_core.readers.folders import files_under
 from greedy_core.readers.notes import Notes
 from greedy_core.spec import Spec
+from greedy_infra.bucket import side_by_side
 from greedy_infra.keys import Folder, StoreKey
 from greedy_infra.store import Store, digest_of, file_digest
 
@@ -69,10 +70,8 @@ def _upload(store: Store, root: Path, location: str, paths: list[Path]) -> str:
     digests = {name: file_digest(file) for name, file in files.items()}
     folder = StoreKey(Folder.UPLOADS, digest_of(digests))
     there = {entry.key for entry in bucket.entries(str(folder))}
-    for name, file in files.items():
-        key = str(folder / name)
-        if key not in there:
-            bucket.upload(key, file)
+    missing = [name for name in files if str(folder / name) not in there]
+    side_by_side(lambda name: bucket.upload(str(folder / name), files[name]), missing)
     relative = _plain(whole).relative_to(base).as_posix()  # a glob stays the same glob
     copy = bucket.uri(str(folder / relative))
     log.info("Uploaded a snapshot of %s to %s, since workers can't see this disk", location, copy)

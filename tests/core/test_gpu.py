@@ -4,11 +4,13 @@ from contextlib import contextmanager
 from types import SimpleNamespace
 from unittest.mock import Mock
 
+import numpy as np
 import pytest
 import torch
 from torch.testing import assert_close
 
 from greedy.estimators import GreedyTransformer
+from greedy_core import stack as stack_module
 from greedy_core.datasets import dataset
 from greedy_core.errors import InputError
 from greedy_core.evaluation.comparison.joint_pretraining import pretrain_jointly
@@ -16,8 +18,10 @@ from greedy_core.features.layout import Layout
 from greedy_core.finetune import TunerSpec, fine_tune
 from greedy_core.finetune.shared.joint import JointSettings
 from greedy_core.generative import likelihood, log_likelihood, sample, sample_by_class, sampling
+from greedy_core.probe import linear
 from greedy_core.randomness import Random
 from greedy_core.stack import pretrain, train_layer
+from greedy_core.task import numbered
 from greedy_core.training import graphs
 from greedy_core.training.device import choose_device
 from greedy_core.training.session import Session
@@ -25,6 +29,7 @@ from tests.support.boltzmann import model_of, random_rbm, random_stack, random_t
 from tests.support.brief import problem
 from tests.support.kinds import members
 from tests.support.pretend_gpu import CPU, pretend_gpu
+from tests.support.tables import prepared, trained
 from tests.support.toy import layer_settings, random_rows, tuner_settings
 
 DATA, LABELS = problem("bits")
@@ -106,6 +111,33 @@ def test_a_convolutional_belief_net_is_the_same_on_a_gpu(dense, monkeypatch):
         return [stack.top.weight, sample(model, 3, steps=3), sample(model, 3, steps=3, given=given)]
 
     assert_same_on_a_gpu(draw)
+
+
+def test_the_probe_uploads_its_codes_once(monkeypatch):
+    monkeypatch.setattr(linear, "EXACT_ROWS", 0)
+    layout = Layout(gaussian=1600)
+    codes = dataset.Dataset.of(Random(0).normal([400, 1600]), layout)
+    targets, weights = torch.eye(2).repeat(200, 1), torch.ones(400)
+
+    def heads(device):
+        probe = linear.Probe(codes.head(400), layout, numbered(2), device)
+        return [probe.fit(codes, targets, weights, [penalty])[0].tensors for penalty in (1, 0.1)]
+
+    with pretend_gpu() as gpu:
+        found = heads(choose_device())
+    assert 1 <= gpu.uploaded / (400 * 1600) < 1.5
+    assert_close(found, heads(CPU), atol=1e-3, rtol=1e-3)
+
+
+def test_a_heavy_model_answers_many_rows_on_the_gpu(tmp_path, monkeypatch):
+    pictures = np.random.default_rng(0).integers(0, 256, (40, 8, 8, 3), np.uint8)
+    data = prepared(tmp_path, train=pictures, labels=np.arange(40) % 2)
+    model = trained(data, [{"kind": "kmeans", "units": 8, "patch": 3, "pool": 2, "epochs": 1}], {"kind": "linear"})
+    with pretend_gpu():
+        assert model.on_best_device() is model  # it is too light to be worth the trip
+    monkeypatch.setattr(stack_module, "HEAVY_COST", 1)
+    assert_same_on_a_gpu(lambda: model.on_best_device().predict(pictures).iloc[:, 1:].to_numpy(copy=True))
+    assert_same_on_a_gpu(lambda: model.on_best_device().embed(pictures).to_numpy(copy=True))
 
 
 def test_a_classifier_picks_the_same_samples_on_a_gpu():

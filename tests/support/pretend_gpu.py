@@ -83,6 +83,7 @@ class PretendGPU(TorchDispatchMode):
     def __init__(self):
         super().__init__()
         self.operations = Counter()  # by device
+        self.uploaded = 0  # values that came from the CPU
         self.full = False  # whether making a tensor of more than one value runs out of memory
 
     @classmethod
@@ -94,6 +95,8 @@ class PretendGPU(TorchDispatchMode):
         tensors = [leaf for leaf in tree_leaves((args, kwargs)) if isinstance(leaf, torch.Tensor)]
         device = self._device_of_result(operation, args, kwargs, tensors)
         self.operations[str(device)] += 1
+        if operation in TRANSFERS and device != CPU and tensors[-1].device == CPU:
+            self.uploaded += tensors[-1].numel()
         if kwargs.get("generator") is not None:
             drawn_on = Generator.devices.get(kwargs["generator"]._cdata, CPU)
             if drawn_on != device:
@@ -163,6 +166,7 @@ def pretend_gpu(wanted="cuda:1"):
         "is_available": lambda: True,
         "is_bf16_supported": lambda *_, **__: True,
         "get_device_capability": lambda *_: (9, 0),
+        "mem_get_info": lambda *_: (1 << 30, 1 << 30),
         "current_device": lambda: 0,
         "device_count": lambda: CARDS,
     }

@@ -1,7 +1,8 @@
 """The cut-off from which a row gets a tag. It is chosen out of fold, and then folded into the outputs."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import safetensors.torch
 import torch
@@ -35,6 +36,9 @@ class WithCutOff(Tuned):
     def of(plain: Tuned, cut_off: Tensor) -> "WithCutOff":
         return WithCutOff(plain.settings, plain.stack, plain.task, plain.tensors() | {CUT_OFF: cut_off}, plain)
 
+    def on(self, device: torch.device) -> Self:
+        return replace(super().on(device), plain=self.plain.on(device))
+
     def predict(self, features: Tensor) -> Tensor:
         middle, factor = self.weights[CUT_OFF]
         return (factor * (_log_odds(self.plain.predict(features)) - middle)).sigmoid()
@@ -54,7 +58,7 @@ def choose_cut_off(fit: Fit, data: Dataset, labels: Labels, is_cheap: bool, seed
             rows = fold.tuning_rows
             tuned = fit(data.subset(rows), fold.visible.subset(rows), own)
             with torch.no_grad():
-                return safetensors.torch.save({"held": data.outputs(tuned.predict, fold.held)})
+                return safetensors.torch.save({"held": data.outputs(tuned.on(own.device).predict, fold.held)})
 
         return safetensors.torch.load(session.once(f"cut-off {folds.index(fold) + 1}", outputs))["held"]
 

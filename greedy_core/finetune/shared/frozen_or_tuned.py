@@ -75,8 +75,10 @@ class ChoosingSettings(NetworkSettings):
 
         held = labels.known[fold.held]
         trial = tuned(trial_head, labels.without(held), "fine-tune")
-        frozen_error = fold.truth.squared_error(data.outputs(frozen(trial_head).predict, held), class_weights)
-        tuned_error = fold.truth.squared_error(data.outputs(trial.predict, held), class_weights)
+        frozen_error = fold.truth.squared_error(
+            data.outputs(frozen(trial_head).on(session.device).predict, held), class_weights
+        )
+        tuned_error = fold.truth.squared_error(data.outputs(trial.on(session.device).predict, held), class_weights)
         session.warnings.append(
             f"fine-tune: the layers {'were tuned' if tuned_error < frozen_error else 'stay frozen'}. On {len(held):,} "
             f"validation labels, the squared error was {frozen_error:.3f} frozen and {tuned_error:.3f} tuned."

@@ -56,7 +56,9 @@ class NetworkSettings(TunerSettings):
         copies = Copies(data.subset(labels.known), disturbances, Random(derive_seed(seed, "views")))
         guesses = GUESSES if self.guesses is None else self.guesses
         unlabelled = data.subset(labels.some_unknown(guesses if labels.task.choices else 0, seed))
-        probe = Probe(stack.encode(data.sample(SAMPLE_ROWS)), stack.output_layout(data.layout), labels.task, device)
+        probe = Probe(
+            stack.on(device).encode(data.sample(SAMPLE_ROWS)), stack.output_layout(data.layout), labels.task, device
+        )
         with TemporaryDirectory() as folder:
             codes = encoded_copies(stack, copies, Path(folder, "copies"), device)
             others = encoded(stack, unlabelled, Path(folder, "others"), device) if unlabelled.rows else None

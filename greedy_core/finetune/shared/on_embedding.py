@@ -1,7 +1,9 @@
 """Fine-tuning a stack whose first layer is an embedding: the fine-tuner takes that layer's output for the data."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
+import torch
 from torch import Tensor
 
 from ...stack import Stack
@@ -17,6 +19,9 @@ class OnEmbedding(Tuned):
     @staticmethod
     def of(stack: Stack, upper: Tuned) -> "OnEmbedding":
         return OnEmbedding(upper.settings, stack, upper.task, upper.tensors(), upper)
+
+    def on(self, device: torch.device) -> Self:
+        return replace(super().on(device), upper=self.upper.on(device))
 
     def predict(self, features: Tensor) -> Tensor:
         return self.upper.predict(self.stack.encode(features, 1))

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from threading import Lock
 from typing import Any, ClassVar, Literal, Self
 
@@ -106,6 +106,9 @@ class Hub(Embedding):
         """All that its codes depend on."""
         learned = (self.tensors[name].numpy().tobytes() for name in LEARNED if name in self.tensors)
         return [str(self.settings.digest), *(hashlib.sha256(content).hexdigest() for content in learned)]
+
+    def running_on(self, device: torch.device) -> Self:
+        return replace(self, device=device)
 
     def with_words(self, data: Dataset, seed: int) -> "Hub":
         """This layer, with the meanings of these rows' words."""

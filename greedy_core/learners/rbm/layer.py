@@ -93,6 +93,10 @@ class RBM(Layer):
     def sample_visible(self, hidden: Tensor, random: Random) -> Tensor:
         return self.layout.sample(self.visible_input(hidden), random)
 
+    @property
+    def draws_upward(self) -> bool:
+        return self.settings.binarize or self.settings.upward == "samples"
+
     def upward(self, visible: Tensor, random: Random) -> Tensor:
         if self.settings.binarize:
             real, binary, groups = self.layout.split(visible)

@@ -74,14 +74,17 @@ class Cells:
     @cached_property
     def plain(self) -> np.ndarray | None:
         """The numbers, if a cast alone reads every cell: the fast path."""
+        values: np.ndarray | None
         if self.series.dtype.kind in "iuf":
-            values = self.series.to_numpy(np.float64, na_value=np.nan)
+            values = _as_floats(self.series)
         else:
             values = self._cast() if isinstance(self.series.dtype, pd.StringDtype) else None
         if values is None:
             return None
-        declared = [to_number(text) for text in self.reading.missing]
-        return np.where(is_usable(values) & ~np.isin(values, declared), values, np.nan)
+        usable = is_usable(values)
+        if self.reading.missing:
+            usable &= ~np.isin(values, [to_number(text) for text in self.reading.missing])
+        return values if usable.all() else np.where(usable, values, np.nan)
 
     def _cast(self) -> np.ndarray | None:
         text = pc.ascii_trim_whitespace(pa.array(self.series))
@@ -231,6 +234,13 @@ class Cells:
     def _first(self, rows: np.ndarray) -> tuple[str, str]:
         position = int(rows.argmax())
         return self.place(position), self.texts[self.codes[position]][:60]
+
+
+def _as_floats(numbers: pd.Series) -> np.ndarray:
+    """A copy, with NaN for a gap. Only pandas' own types have other gaps, which take a second pass."""
+    if isinstance(numbers.dtype, np.dtype):
+        return numbers.to_numpy().astype(np.float64)
+    return numbers.to_numpy(np.float64, na_value=np.nan)
 
 
 def is_gap(text: str, reading: Reading, gaps: frozenset[str] = GAPS) -> bool:

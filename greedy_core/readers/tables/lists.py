@@ -23,9 +23,9 @@ def list_lengths(names: Iterable[str]) -> dict[str, int]:
 def spread_lists(frame: pd.DataFrame, lengths: dict[str, int], wanted: Callable[[str], bool]) -> pd.DataFrame:
     """Spread the lists whose `lengths` are known, and the others that are `wanted`. `lengths` gains the new ones."""
     spread: dict[str, pd.DataFrame] = {}
-    for name in frame.columns:
+    for name, dtype in zip(frame.columns, frame.dtypes, strict=True):
         key = name_key(name)
-        if key not in lengths and frame[name].dtype == object and wanted(name):
+        if key not in lengths and pd.api.types.is_object_dtype(dtype) and wanted(name):
             first = _numbers_of(next(iter(frame[name].dropna()), None))
             if first is not None and len(first):
                 lengths[key] = len(first)

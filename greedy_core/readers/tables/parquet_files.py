@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from ...errors import InputError
+from ...spread import cores
 from .. import limits
 from ..notes import Notes
 from ..opening import joined, readable
@@ -34,7 +35,7 @@ def read_parquet(path: Path, encoding: str, expected: Expected, notes: Notes) ->
         check_names(names, path.name)
         serial = _serial_index(file.schema_arrow, expected)
         row = 1
-        for batch in file.iter_batches(_rows_per_chunk(file, path), columns=names, use_threads=False):
+        for batch in file.iter_batches(_rows_per_chunk(file, path), columns=names, use_threads=cores() > 1):
             frame = frame_of_batch(_with_real_dates(batch, expected, path, row), path, row)
             if serial:
                 frame.insert(0, serial["name"], serial["start"] + serial["step"] * (frame.index - 1))

@@ -1,10 +1,8 @@
 """A spec's data: fetched, prepared once, and opened on any machine."""
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 
 import torch
 from torch import Tensor
@@ -14,13 +12,12 @@ from greedy_core.datasets.folds import hold_out
 from greedy_core.datasets.prepare import Prepared, prepare
 from greedy_core.errors import InputError
 from greedy_core.features.preprocess import Preprocessor
-from greedy_core.readers.folders import files_under
 from greedy_core.spec import Spec
 from greedy_core.task.labels import Labels
 from greedy_core.task.regression import Regression
 from greedy_infra.fetch import Fetcher
 from greedy_infra.pyfunc import code_digest
-from greedy_infra.store import Damaged, Store, digest_of, file_digest
+from greedy_infra.store import Damaged, Store, digest_of
 
 from .records import Data, DataRecord
 
@@ -42,7 +39,7 @@ class Rows:
 def fetching(store: Store, root: str | None = None) -> Iterator[Fetcher]:
     """A fetcher whose downloads last as long as the block, and whose errors name the user's own locations."""
     with store.scratch() as folder:
-        fetcher = Fetcher(store.settings, root, folder)
+        fetcher = Fetcher(store.settings, root, folder, store.downloads)
         try:
             yield fetcher
         except InputError as error:
@@ -55,7 +52,7 @@ def prepare_data(store: Store, spec: Spec, fitted: Preprocessor | None = None) -
     with fetching(store, spec.data.root) as fetcher:
         key = digest_of(
             {
-                "files": {setting: _contents(fetcher(location)) for setting, location in locations.items()},
+                "files": {setting: fetcher.contents(location) for setting, location in locations.items()},
                 "settings": spec.data.model_dump(mode="json", exclude={"root", "folds", *locations}),
                 "seed": spec.seed,
                 "fitted": fitted and fitted.model_dump_json(),
@@ -124,9 +121,3 @@ def _open(store: Store, key: str) -> Prepared:
     if record is None:
         raise Damaged(f"The prepared data {key} is not in the store")
     return Prepared.open(store.get_tree(record.files))
-
-
-def _contents(paths: list[Path]) -> list[tuple[str, str]]:
-    """Each file's name and digest. A name gives the file's format, an image's class and a partition's column."""
-    top = os.path.commonpath([path.parent for path in paths])
-    return [(str(file.relative_to(top)), file_digest(file)) for file in files_under(paths)]

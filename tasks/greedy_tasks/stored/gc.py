@@ -2,6 +2,7 @@
 
 import math
 import re
+import shutil
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable
@@ -44,6 +45,8 @@ def collect(services: Services, dry_run: bool, older_than_days: float, deployed:
         if not dry_run:
             for entry in garbage:
                 bucket.delete(entry.key)
+        if not (dry_run or running or older_than_days):
+            shutil.rmtree(services.store.downloads, ignore_errors=True)
 
     freed = Counter[str]()
     for entry in garbage:

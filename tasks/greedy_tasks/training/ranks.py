@@ -27,6 +27,9 @@ from .devices import device_name
 from .resolve import resolved_layers, without_harm
 from .train import fit_layer
 
+# The others wait while one rank prepares data or transforms it, which can far outlast NCCL's usual ten minutes.
+# A rank that dies is noticed by torchrun, so little is lost by this.
+PATIENCE = timedelta(days=7)
 log = logging.getLogger("greedy")
 
 
@@ -53,7 +56,7 @@ def train_on_ranks(services: Services, spec: Spec, join_seconds: float) -> Json 
         torch.cuda.set_device(place)
     log.info("rank %d runs on %s", meeting.rank, device_name(place))
     backend = "nccl" if place.type == "cuda" else "gloo"
-    dist.init_process_group(backend, store=meeting.store, rank=meeting.rank, world_size=meeting.size)
+    dist.init_process_group(backend, store=meeting.store, rank=meeting.rank, world_size=meeting.size, timeout=PATIENCE)
     layers = build_greedily(learners, StoredRows(data, spec.seed), _RankBuilder(services, place))
     result = {"layers": layers} if dist.get_rank() == 0 else None
     dist.destroy_process_group()
@@ -80,7 +83,7 @@ def _meet(seconds: float) -> _Meeting:
             f"Not all {os.environ['WORLD_SIZE']} ranks joined within {seconds:g} s.\n"
             "Check that each has started and can reach MASTER_ADDR, or raise --join-timeout."
         ) from None
-    store.set_timeout(dist.constants.default_pg_timeout)
+    store.set_timeout(PATIENCE)
     return _Meeting(store, rank, size)
 
 

@@ -1,7 +1,9 @@
 """Scoring rows into a file, with a map for each photo or a list of a recording's events beside it."""
 
 import io
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -17,7 +19,7 @@ from greedy_core.readers.raw import Raw
 from greedy_core.readers.write import replacing, write_rows
 from greedy_infra.store import Store
 
-from ..versions.registered import write_outputs
+from ..versions.registered import outputs, refuse_to_overwrite
 
 
 def write_scores(
@@ -27,7 +29,12 @@ def write_scores(
     if maps and Path(data).is_dir() and maps.resolve().is_relative_to(Path(data).resolve()):
         raise InputError(f"{maps} is inside {data}, so its pictures would be read as data.\nChoose another folder.")
     scorer = _Scorer(model, options, maps)
-    result: dict[str, Any] = {"rows": write_outputs(store, model, scorer, data, output), "output": str(output)}
+    method = scorer.with_maps if maps else partial(model.score, **options)
+    refuse_to_overwrite(data, output)
+    scores: Iterator[pd.DataFrame] = map(scorer.counted, outputs(store, model, method, data, in_turn=maps is not None))
+    if output.suffix.lower() == ".npy":  # which holds numbers alone, so it gets nothing that names the rows
+        scores = (frame.loc[:, "anomaly":] for frame in scores)
+    result: dict[str, Any] = {"rows": write_rows(scores, output), "output": str(output)}
     if model.detector:
         rate = options.get("false_alarms") or model.detector.alarms.usual_rate
         result |= {"alarms": scorer.alarms, "false_alarms": rate}
@@ -41,7 +48,7 @@ def write_scores(
 
 @dataclass
 class _Scorer:
-    """Scores a chunk of rows at a time, and keeps count."""
+    """Keeps count of the alarms and events, and writes any maps."""
 
     model: Model
     options: dict[str, Any]
@@ -50,10 +57,13 @@ class _Scorer:
     events: list[pd.DataFrame] = field(default_factory=list)
     stems: set[str] = field(default_factory=set)  # of the maps so far
 
-    def __call__(self, raw: Raw, notes: Notes) -> pd.DataFrame:
-        scores, maps = self.model.inspect(raw, notes=notes, with_maps=self.maps is not None, **self.options)
+    def with_maps(self, raw: Raw, notes: Notes) -> pd.DataFrame:
+        scores, maps = self.model.inspect(raw, notes=notes, **self.options)
         for row, heat in enumerate(maps):
             self._write_map(raw, row, heat, scores["anomaly"].iloc[row])
+        return scores
+
+    def counted(self, scores: pd.DataFrame) -> pd.DataFrame:
         if self.model.detector:
             self.alarms += int(scores["alarm"].sum())
             if self.model.preprocessor.sequence:

@@ -36,7 +36,7 @@ def evaluate_on(services: Services, version: Version, data: Any, labels: Any, li
     """The version's metrics on the data, from labels that didn't train it; and the columns that have drifted."""
     from greedy_core import generative
 
-    model = load_model(services, version)
+    model = load_model(services, version).on_best_device()
     if likelihood and (model.stack.shaped or not generative.can_sample(model)):
         raise InputError("Only a stack of RBMs with no `patch` has a likelihood to estimate.\nLeave out --likelihood.")
 

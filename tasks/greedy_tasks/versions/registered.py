@@ -4,6 +4,7 @@ import json
 import logging
 import os
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +16,11 @@ from greedy_core.datasets.spec import DataSpec
 from greedy_core.datasets.spent import SpentLabels
 from greedy_core.errors import InputError
 from greedy_core.model import Model
-from greedy_core.readers.notes import Notes
-from greedy_core.readers.raw import Raw, in_chunks
+from greedy_core.readers.notes import Notes, spread_noting
+from greedy_core.readers.raw import Raw, cells_in, in_chunks
 from greedy_core.readers.write import save_raw, write_rows
+from greedy_core.spread import has_cluster
+from greedy_core.training.device import CPU
 from greedy_infra.pyfunc import WEIGHTS
 from greedy_infra.registry import Version
 from greedy_infra.retry import ServiceError
@@ -99,20 +102,33 @@ def new_rows(
         yield from read_rows(paths(data, "data"), preprocessor, label_paths, model.target, notes, every_row)
 
 
-def outputs(store: Store, model: Model, method: Method, data: Any, ids: bool = True) -> Iterator[pd.DataFrame]:
-    """One of the model's methods, applied to the data a chunk at a time. Its notes are logged at the end."""
+def outputs(
+    store: Store, model: Model, method: Method, data: Any, ids: bool = True, in_turn: bool = False
+) -> Iterator[pd.DataFrame]:
+    """One of the model's methods, applied to the data a chunk at a time. Its notes are logged at the end.
+
+    Chunks are spread over the workers, unless the method must see them `in_turn`, or one GPU does the work.
+    """
     notes = Notes()
     chunks: Iterator[Raw]
     if is_location(data):
         chunks = (raw for raw, _ in new_rows(store, model, data, notes=notes))
     else:
         chunks = _in_memory(model, data, notes)
-    for raw in chunks:
-        frame = method(raw, notes=notes)
-        unwanted = None if ids else model.preprocessor.names_of(raw)
-        yield frame if unwanted is None else frame.drop(columns=pd.DataFrame(unwanted).columns, errors="ignore")
+    answer = method if ids else partial(_without_names, model, method)
+    takes_every_core = model.stack.is_heavy and not has_cluster()
+    if in_turn or takes_every_core or model.stack.runs_on != CPU:
+        yield from (answer(raw, notes=notes) for raw in chunks)
+    else:
+        yield from spread_noting("answer", answer, chunks, notes, cells_in)
     for note in notes:
         log.warning("%s", note)
+
+
+def _without_names(model: Model, method: Method, raw: Raw, notes: Notes) -> pd.DataFrame:
+    frame = method(raw, notes=notes)
+    names = model.preprocessor.names_of(raw)
+    return frame if names is None else frame.drop(columns=pd.DataFrame(names).columns, errors="ignore")
 
 
 def write_outputs(store: Store, model: Model, method: Method, data: str, output: Path) -> int:

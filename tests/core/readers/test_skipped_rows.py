@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from greedy_core.datasets.read import read_rows
-from greedy_core.readers import raw, source
+from greedy_core.readers import kept, raw
 from tests.support.tables import features_of, people, prepared
 
 TABLE = people(30).drop(columns="id")
@@ -21,7 +21,7 @@ SAVERS = {
 @pytest.fixture
 def _many_chunks_and_passes(monkeypatch):
     monkeypatch.setattr(raw, "_CHUNK_CELLS", 35)
-    monkeypatch.setattr(source, "_KEPT_BYTES", 0)
+    monkeypatch.setattr(kept, "MEMORY_BYTES", 0)
 
 
 @pytest.mark.usefixtures("_many_chunks_and_passes")
