@@ -19,6 +19,10 @@ class Services:
         self._tracker: Tracker | None = None
         self._opening = threading.Lock()  # a sweep uses one of these from many threads
 
+    def __reduce__(self) -> tuple[type, tuple[Settings]]:
+        """Prefect sends a task's arguments to Ray with each shard that the task starts. Connections stay behind."""
+        return Services, (self.settings,)
+
     @property
     def store(self) -> Store:
         with self._opening:

@@ -74,7 +74,10 @@ def test_small_data_starts_no_task_and_large_data_gives_the_same_on_threads(spec
 def cluster():
     from ray.cluster_utils import Cluster
 
-    cluster = Cluster(initialize_head=True, head_node_args={"num_cpus": 1, "object_store_memory": 100_000_000})
+    cluster = Cluster(
+        initialize_head=True,
+        head_node_args={"num_cpus": 1, "object_store_memory": 100_000_000, "include_dashboard": False},
+    )
     yield cluster.address
     cluster.shutdown()
 

@@ -47,7 +47,8 @@ def train_on_ranks(services: Services, spec: Spec, join_seconds: float) -> Json 
     for number, learner in enumerate(learners, start=1):
         if not learner.distributable:
             raise InputError(
-                f"layer {number} needs each whole batch in one process, as `centring` and `temperatures` do.\n"
+                f"layer {number} needs each whole batch in one process, as `centring`, `temperatures` and "
+                "`pooling` do.\n"
                 "Change its settings, or use `greedy run`."
             )
 
