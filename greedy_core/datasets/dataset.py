@@ -50,7 +50,9 @@ class Dataset(ABC):
         for shard, first in enumerate(groups):  # each turn takes the rest of its shard from `groups` too
             schema = pa.schema({"features": pa.list_(pa.from_numpy_dtype(first.dtype), layout.width)})
             path = folder / f"part-{shard:06}.parquet"
-            with pq.ParquetWriter(path, schema, compression="lz4", use_dictionary=False, write_statistics=False) as out:
+            # Halves are a convolution's pooled responses, which hardly compress.
+            options = {"compression": "none" if first.dtype == np.float16 else "lz4", "use_dictionary": False}
+            with pq.ParquetWriter(path, schema, write_statistics=False, **options) as out:
                 for group in chain([first], islice(groups, SHARD_GROUPS - 1)):
                     column = pa.FixedSizeListArray.from_arrays(pa.array(group.ravel()), layout.width)
                     out.write_table(pa.table([column], schema=schema))

@@ -21,7 +21,7 @@ from .shared.supervision import HEAD_ROWS, Noise, Supervision, fitted_head, supe
 
 
 class BackpropSettings(Supervision, ChoosingSettings):
-    version: ClassVar[int] = 3
+    version: ClassVar[int] = 4
 
     kind: Literal["backprop"]
     dropout: float | None = Field(None, ge=0, lt=1)  # default: 0.2, or none in a network too narrow to spare units

@@ -21,7 +21,7 @@ ONE_FOLD_FROM = 1500  # labels
 
 
 class HeadSettings(NetworkSettings):
-    version: ClassVar[int] = 3
+    version: ClassVar[int] = 4
     tunes_layers: ClassVar[bool] = False
 
     class_weights: ClassWeights = "rare"

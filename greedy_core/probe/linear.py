@@ -20,6 +20,7 @@ WIDE = 1500  # features. Wider codes can be fitted to zeros and ones, which is q
 NARROW_PENALTIES = (6, 1.25, 0.25, 0.05, 0.01)  # in units of a code's squared distance from the mean
 WIDE_PENALTIES = (0.6, 0.15, 0.03, 0.006)
 EXACT_ROWS = 3500
+REFIT_SHARE = 0.4  # of the passes, from a head that is nearly right
 FREE_BIAS = 4.0  # a constant in the kernel, large enough to leave the bias nearly unpenalised
 WHITENING_FLOOR = 3.0  # so that only the few directions in which many units move together are shrunk
 FULL_COLUMN = 10  # features; a table's column with fewer counts for that much less than a text
@@ -90,26 +91,32 @@ class Probe:
     ) -> list[Head]:
         """A head for each penalty, fitted to the weighted rows. It is found sooner from a `start` that is near it."""
         if self.is_wide:
-            return self._by_least_squares(codes, targets, weights, penalties)
+            return self._by_least_squares(codes, targets, weights, penalties, start)
         return [self._by_likelihood(codes, targets, weights, penalty, start) for penalty in penalties]
 
     def _by_least_squares(
-        self, codes: Dataset, targets: Tensor, weights: Tensor, penalties: Sequence[float]
+        self, codes: Dataset, targets: Tensor, weights: Tensor, penalties: Sequence[float], start: Head | None
     ) -> list[Head]:
         undecided = self.task.prediction(torch.zeros(1, self.task.outputs))
         logits = self.task.sharpness * (targets - undecided)
         if self.is_exact_on(codes):
             return self._exactly(codes, logits, weights, penalties)
+        passes = min(60, 15 + int(weights.sum()) // 400)  # more labels pin down more directions, which takes longer
+        begun = start.tensors.get("solution") if start else None
         found, biases = solve_ridge(
             self._on_device(codes),
             logits,
             weights,
             torch.tensor(penalties),
-            passes=min(60, 15 + int(weights.sum()) // 400),  # more labels pin down more directions, which takes longer
+            passes=passes if begun is None else round(REFIT_SHARE * passes),
             stretch=self._stretched,
             device=self.device,
+            start=begun,
         )
-        return [Head.of(weight, bias, self.mean) for weight, bias in zip(found, biases, strict=True)]
+        return [
+            Head.of(self._stretched(weight), bias, self.mean).with_tensors({"solution": weight})
+            for weight, bias in zip(found, biases, strict=True)
+        ]
 
     def _on_device(self, codes: Dataset) -> Dataset:
         """Every pass of every round reads the same codes, so a GPU that has room gets them only once."""

@@ -21,11 +21,12 @@ def solve_ridge(
     passes: int,
     stretch: Callable[[Tensor], Tensor],
     device: torch.device,
+    start: Tensor | None = None,
 ) -> tuple[Tensor, Tensor]:
     """Minimise Σ row_weight · ‖target − stretch(code)·Wᵀ − b‖² + penalty · ‖W‖² for every penalty, in the same passes.
 
-    `stretch` is linear and symmetric, so it can be applied to the few weights instead of the many codes. Gives
-    stretch(W) as [penalties, outputs, width] and b as [penalties, outputs].
+    `stretch` is linear and symmetric, so it can be applied to the few weights instead of the many codes. Gives W as
+    [penalties, outputs, width], and b as [penalties, outputs]. The search begins from `start`, a W for one penalty.
     """
     rows = _WeightedRows(codes, row_weights.to(device))
     targets = targets.to(device)
@@ -35,15 +36,22 @@ def solve_ridge(
 
     # Each row of these is one problem: an output at a penalty.
     residual = stretch(rows.combined(targets - mean_target)).repeat(len(penalties), 1)
+    good_enough = TOLERANCE**2 * _dot(residual, residual)
+
+    def curvature(directions: Tensor) -> Tensor:
+        return stretch(rows.curvature(stretch(directions))) + penalty * directions
+
     weight = torch.zeros_like(residual)
+    if start is not None:
+        weight += start.to(device)
+        residual -= curvature(weight)
     direction = residual.clone()
     error = _dot(residual, residual)
-    good_enough = TOLERANCE**2 * error
     for _ in range(passes):
         check_the_time()
         if bool((error <= good_enough).all()):
             break
-        curved = stretch(rows.curvature(stretch(direction))) + penalty * direction
+        curved = curvature(direction)
         step = error / _dot(direction, curved).clamp(min=1e-30)
         weight += step * direction
         residual -= step * curved
@@ -51,8 +59,8 @@ def solve_ridge(
         error = _dot(residual, residual)
         direction = residual + error / last_error.clamp(min=1e-30) * direction
 
-    weight = stretch(weight).unflatten(0, (len(penalties), outputs))
-    return weight.cpu(), (mean_target - weight @ rows.mean).cpu()
+    weight = weight.unflatten(0, (len(penalties), outputs))
+    return weight.cpu(), (mean_target - weight @ stretch(rows.mean[None])[0]).cpu()
 
 
 class _WeightedRows:
@@ -73,10 +81,10 @@ class _WeightedRows:
     def curvature(self, directions: Tensor) -> Tensor:
         """directions · XᵀDX, in one pass."""
         total = torch.zeros_like(directions)
-        at_mean = directions @ self.mean
+        at_mean = directions @ self.mean[:, None]
         for rows, chunk in self._chunks():
-            amounts = chunk @ directions.T - at_mean
-            total.addmm_((self.weights[rows, None] * amounts).T, chunk)
+            amounts = directions @ chunk.T - at_mean  # twice as quick as its transpose
+            total.addmm_(self.weights[rows] * amounts, chunk)
         return total
 
     def _chunks(self) -> Iterator[tuple[slice, Tensor]]:

@@ -114,8 +114,11 @@ def test_the_ridge_solver_agrees_with_scikit_learn():
     found, biases = solve_ridge(data, targets, weights, penalties, passes=30, stretch=lambda v: v @ stretch, device=CPU)
     for index, penalty in enumerate([0.5, 20]):
         peer = Ridge(alpha=penalty).fit((codes @ stretch).numpy(), targets.numpy(), sample_weight=weights.numpy())
-        assert_close(found[index], torch.tensor(peer.coef_).float() @ stretch, atol=4e-3, rtol=0)
+        assert_close(found[index], torch.tensor(peer.coef_).float(), atol=4e-3, rtol=0)
         assert_close(biases[index], torch.tensor(peer.intercept_).float(), atol=2e-2, rtol=0)
+    options = {"passes": 1, "stretch": lambda v: v @ stretch, "device": CPU}
+    again, _ = solve_ridge(data, targets, weights, penalties[:1], start=found[0], **options)
+    assert_close(again[0], found[0], atol=4e-3, rtol=0)
 
 
 def test_each_disturbance_can_be_turned_off():
