@@ -28,6 +28,8 @@ def shrunk(section):
 
 def fitted_to_digits(layer):
     """The digits are too small for a photo's patches, and too few to be learnt in one pass."""
+    if "pooling" in layer:
+        return layer | {"patch": 5, "pool": 2, "units": 32, "epochs": 20}
     if "patch" in layer:
         return layer | {"patch": 2, "pool": 1, "units": 16, "epochs": 1}
     return layer | {"epochs": 40} if layer.get("epochs") == 1 else layer

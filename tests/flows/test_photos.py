@@ -37,5 +37,5 @@ def test_init_writes_a_convolutional_stack_that_learns_from_twelve_labels(servic
     assert greedy.embed("photos", "new").shape == (30, 1 + 2 * 2 * 32)
     assert "Layer 2: what excites 16 of its 32 units most" in Path(result["report"]).read_text(encoding="utf-8")
     assert all(layer["reused"] for layer in greedy.plan("spec.yaml", SMALL)["layers"])
-    with pytest.raises(greedy.InputError, match="convolutional, which defines no distribution"):
+    with pytest.raises(greedy.InputError, match="with `pooling: probabilistic`"):
         greedy.sample("photos", 1)

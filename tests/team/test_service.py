@@ -114,7 +114,8 @@ def test_deploying_again_sets_the_schedule_and_the_chain_to_what_is_given(stack,
         ({"cron": "nightly"}, "not a cron expression"),
         ({"cron": "0 2 * * *", "timezone": "Mars"}, "not a time zone"),
         ({"chain": ["finetune"]}, "no `finetune`"),
-        ({"chain": ["predict"]}, "can be chained"),
+        ({"chain": ["grow"]}, "can be chained"),
+        ({"chain": ["predict"]}, "--predict DATA"),
     ]:
         with pytest.raises(greedy.InputError, match=cause):
             greedy.deploy(spec, **wrong)

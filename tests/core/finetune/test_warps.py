@@ -118,7 +118,7 @@ def test_warps_change_only_with_the_version():
     """The rows of tests/core/test_pins.py are too few to be warped. Raise the version along with this figure."""
     sources = Warps.learn(spectra(), 1, Random(0)).sources
     distance = float((PLACES[sources] - PLACES).abs().float().mean())
-    assert (tuner_settings("semi_supervised").version, distance) == (7, pytest.approx(1.7196, rel=0.005))
+    assert (tuner_settings("semi_supervised").version, distance) == (8, pytest.approx(1.7196, rel=0.005))
 
 
 def test_warps_help_where_the_class_survives_a_shift():

@@ -163,7 +163,9 @@ def test_without_label_units_the_classifier_picks_the_samples():
     def predict(rows):
         return torch.stack([1 - rows[:, 0], rows[:, 0], torch.zeros(len(rows))], dim=1)
 
-    model = SimpleNamespace(stack=random_stack(4, 3, 3), tuned=SimpleNamespace(task=numbered(3), predict=predict))
+    model = SimpleNamespace(
+        stack=random_stack(4, 3, 3), tuned=SimpleNamespace(task=numbered(3), predict=predict, class_means=None)
+    )
     assert_drawn_from(sample(model, 2000, label=1, steps=STEPS), joint(net_of(model))[:, 0] * all_states(4)[:, 0])
     assert [len(samples) for samples in sample_by_class(model, 10, steps=STEPS)] == [10, 10, 0]
     with pytest.raises(InputError, match="Only 0 of 500 samples"):
@@ -176,7 +178,7 @@ def test_what_cannot_be_sampled_is_refused():
     stack = pretrain([layer_settings(kind, 4, epochs=1) for kind in ("rbm", "autoencoder")], prototypes()[0], seed=0)
     assert can_sample(MODELS["dbn"])
     assert not can_sample(model_of(*stack.layers))
-    with pytest.raises(InputError, match="Layer 2 of this model is `autoencoder`"):
+    with pytest.raises(InputError, match="layer 2 is `autoencoder`"):
         sample(model_of(*stack.layers), 1)
     with pytest.raises(InputError, match="no classes"):
         sample(MODELS["dbm"], 1, label=0)
