@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from functools import cache, partial
 from itertools import chain, islice
 from typing import Any, TypeVar
@@ -84,6 +84,21 @@ def spread(
             yield from waiting.popleft()()
     while waiting:
         yield from waiting.popleft()()
+
+
+def ahead(items: Iterable[T]) -> Iterator[T]:
+    """The same items, each made in another thread while the caller works on the one before."""
+    items = iter(items)
+    yield from islice(items, FEWEST_SHARDS)
+    if cores() == 1:
+        yield from items
+        return
+    make = partial(copy_context().run, lambda: list(islice(items, 1)))
+    with ThreadPoolExecutor(1) as thread:
+        coming = thread.submit(make)
+        while made := coming.result():
+            coming = thread.submit(make)
+            yield made.pop()
 
 
 def _shards(items: Iterable[T], cells: Callable[[T], int]) -> Iterator[list[T]]:

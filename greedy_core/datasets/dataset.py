@@ -23,6 +23,7 @@ GROUP_BYTES = 512 << 10  # a window is made of row groups drawn from all over th
 CHUNK_ROWS = 2048
 CHUNK_CELLS = 8_000_000
 SHARD_GROUPS = 256
+WORTH_PACKING = 0.6  # of the size
 
 
 class Dataset(ABC):
@@ -50,8 +51,7 @@ class Dataset(ABC):
         for shard, first in enumerate(groups):  # each turn takes the rest of its shard from `groups` too
             schema = pa.schema({"features": pa.list_(pa.from_numpy_dtype(first.dtype), layout.width)})
             path = folder / f"part-{shard:06}.parquet"
-            # Halves are a convolution's pooled responses, which hardly compress.
-            options = {"compression": "none" if first.dtype == np.float16 else "lz4", "use_dictionary": False}
+            options = {"compression": _compression_for(first), "use_dictionary": False}
             with pq.ParquetWriter(path, schema, write_statistics=False, **options) as out:
                 for group in chain([first], islice(groups, SHARD_GROUPS - 1)):
                     column = pa.FixedSizeListArray.from_arrays(pa.array(group.ravel()), layout.width)
@@ -201,6 +201,12 @@ class _Sharded(Dataset):
             stored = column.flatten().to_numpy().reshape(len(column), -1)
             features[order[start:stop]] = stored[offsets[start:stop]]
         return torch.from_numpy(features).float()  # torch widens halves many times faster than numpy does
+
+
+def _compression_for(group: np.ndarray) -> str:
+    """Pixels and one-of-K groups shrink a lot. Most other features hardly do, and trying would slow the writing."""
+    packed = pa.compress(group.tobytes(), "lz4")
+    return "lz4" if packed.size < WORTH_PACKING * group.nbytes else "none"
 
 
 def _group_rows(layout: Layout) -> int:

@@ -17,6 +17,7 @@ from ..readers.notes import Notes, spread_noting
 from ..readers.raw import Raw, cells_in, chunk_rows, find, take
 from ..readers.tables.cells import label_cells
 from ..readers.write import save_raw
+from ..spread import ahead
 from ..task import fit_task
 from ..task.anomaly import Anomaly
 from ..task.base import Task
@@ -236,7 +237,7 @@ def _write_features(
                 labelled.add(block)
             yield block
 
-    Dataset.write(features(), layout, folder)
+    Dataset.write(ahead(features()), layout, folder)
     if timeline:
         cut = timeline.cut(notes)
         cut.save(folder / CUT)

@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 
 from ..errors import InputError
+from ..spread import ahead
 from .families import Family
 from .files import data_files
 from .folders import files_under
@@ -65,7 +66,8 @@ class Source:
         self.skipped_rows = 0
         kept = Kept(self.scratch)
         rows = 0
-        for raw in self.kind.read(self):
+        chunks = self.kind.read(self)
+        for raw in ahead(chunks) if self.scratch else chunks:
             rows += raw.shape[0]
             kept.add(raw)
             yield raw

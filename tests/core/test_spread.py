@@ -46,6 +46,14 @@ def test_results_come_in_order_and_few_are_made_ahead(many_cores):
     assert next(items) <= 14
 
 
+def test_items_made_ahead_keep_their_order_and_their_errors(many_cores):
+    many_cores()
+    items = spreading.ahead(10 // number for number in range(9, -1, -1))
+    assert [next(items) for _ in range(9)] == [1, 1, 1, 1, 2, 2, 3, 5, 10]
+    with pytest.raises(ZeroDivisionError):
+        next(items)
+
+
 def test_notes_made_apart_read_as_if_made_together():
     def note(notes, row):
         notes.once("Said once.")
