@@ -2,7 +2,7 @@
 
 python benchmarks/convolution.py [--rows 200] [--rounds 5]
 
-The stacks have the shape that `greedy init` writes for 32 × 32 photos. Each time is the best of the rounds, which
+The stacks have about the shape that `greedy init` writes for 32 × 32 photos. Each time is the best of the rounds, which
 alternate between the two.
 """
 

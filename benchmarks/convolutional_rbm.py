@@ -10,10 +10,9 @@ import argparse
 import contextlib
 import io
 import logging
-import time
-from collections.abc import Callable
 
 import torch
+from convolution import seconds
 from learnergy.models.bernoulli import ConvRBM
 from torch.nn.functional import conv2d, conv_transpose2d
 from torch.nn.grad import conv2d_weight
@@ -67,12 +66,6 @@ def peer(pictures: torch.Tensor, units: int, patch: int) -> float:
     rows = torch.utils.data.TensorDataset(pictures.permute(0, 3, 1, 2).contiguous(), torch.zeros(ROWS))
     with contextlib.redirect_stderr(io.StringIO()):
         return seconds(lambda: model.fit(rows, batch_size=BATCH, epochs=1))
-
-
-def seconds(work: Callable[[], object]) -> float:
-    began = time.perf_counter()
-    work()
-    return time.perf_counter() - began
 
 
 def main() -> None:

@@ -3,7 +3,7 @@
 python benchmarks/streaming.py [--rows 500000 5000000] [--format parquet|csv] [--folder DIR] [--sequence]
 
 The table has 100 columns with gaps, is sorted by class, and has a label on one row in ten. Each size runs in a
-process of its own. At 5 million rows it needs about 6 GB of disk, or 9 GB as CSV.
+process of its own. At 5 million rows it needs about 8 GB of disk, and more as CSV.
 With `--sequence`, the rows are readings of six channels, in recordings of 5,000 of which one in ten has labels.
 """
 
@@ -63,8 +63,10 @@ def measure(path: Path, sequence: bool) -> dict[str, float]:
     from greedy_core.evaluation.metrics import test_metrics
     from greedy_core.finetune import fine_tune
     from greedy_core.model import Model
+    from greedy_core.readers.raw import cells_in
     from greedy_core.readers.write import write_rows
     from greedy_core.spec import parse_spec
+    from greedy_core.spread import spread
     from greedy_core.stack import Stack, train_layer, transform
 
     brief = {"epochs": 1, "batch_size": 256}
@@ -96,7 +98,8 @@ def measure(path: Path, sequence: bool) -> dict[str, float]:
     )
     error = test_metrics(model, data)["test_error"]
     done("fine-tune")
-    write_rows((model.predict(raw) for raw, _ in read_rows([path], data.preprocessor)), path.with_name("out.parquet"))
+    chunks = (raw for raw, _ in read_rows([path], data.preprocessor))
+    write_rows(spread("answer", model.predict, chunks, cells_in), path.with_name("out.parquet"))
     done("predict")
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
     return seconds | {"total s": sum(seconds.values()), "peak MB": peak, "error %": 100 * error}

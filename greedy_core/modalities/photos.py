@@ -70,7 +70,9 @@ class Photos(Arrays):
         usual = self.recipe(survey).layers.value
         if "patch" not in usual[0]:
             return super().layers_to_try(survey, below)
-        return variations(usual, below, [{"threshold": 1}] if below else [{"patch": max(3, usual[0]["patch"] - 2)}])
+        if not below:
+            return variations(usual, below, [{"patch": max(3, usual[0]["patch"] - 2)}])
+        return variations(usual, below, [{"threshold": 0.5 if "threshold" in usual[1] else 1}])
 
     def _dense_recipe(self, survey: Survey) -> Recipe:
         units = dense_units(survey)
@@ -152,9 +154,10 @@ def _convolutions(image: tuple[int, int, int], rows: int) -> Proposal:
     shortest = min(image[:2])
     patch = min(max(5, side // 8), shortest // 3, 16)
     pool = min(max(2, round((side - patch + 1) / 9)), (shortest - patch + 1) // 4)
+    width = {"units": 2048, "threshold": 1} if rows >= 1_000 else {"units": 1024}
     layers = [
         {"kind": "kmeans", "units": 96, "patch": patch, "pool": pool},
-        {"kind": "kmeans", "units": 3072 if rows >= 1_000 else 1024, "patch": 2, "pool": 3},
+        {"kind": "kmeans", **width, "patch": 2, "pool": 3},
     ]
     return Proposal(layers, "convolutional: edges and colours, then parts of objects")
 

@@ -78,6 +78,8 @@ class SelfTraining:
         penalties: Sequence[float] = self.probe.penalties
         if self.others is not None and self.probe.is_wide:
             penalties = penalties[:-1]  # with the weakest, a head can fit any guesses, so it never mends one
+            if self.probe.whitening and not self.probe.is_exact_on(self.copies):
+                penalties = penalties[1:]  # on many photos, the strongest may suit the labels, but never the guesses
         if not folds:
             return Choice(penalties[(len(penalties) - 1) // 2])
         heads = {fold: dict(zip(penalties, self._heads(fold.visible, penalties), strict=True)) for fold in folds}

@@ -42,9 +42,10 @@ def projected(layers: Sequence[Layer]) -> Tensor:
 
 
 def _through_filters(patterns: Tensor, layer: ConvolutionalRBM) -> Tensor:
-    """Each pooling unit counts as the first hidden unit of its block: all of them together would blur the filter."""
+    """Each pooling unit's weight goes to every hidden unit of its block."""
     patches = layer.blocks.patches
     if patterns.ndim == 2:
         patterns = patterns.reshape(len(patterns), *layer.blocks.pooled, -1)
     filters = layer.weight.reshape(len(layer.weight), *patches.window, -1).permute(0, 3, 1, 2)
-    return conv_transpose2d(patterns.permute(0, 3, 1, 2), filters, stride=patches.pool).permute(0, 2, 3, 1)
+    hidden = patterns.repeat_interleave(patches.pool[0], dim=1).repeat_interleave(patches.pool[1], dim=2)
+    return conv_transpose2d(hidden.permute(0, 3, 1, 2), filters).permute(0, 2, 3, 1)

@@ -209,8 +209,9 @@ def test_an_upper_unit_is_projected_as_the_filter_that_it_listens_to():
     top = tiny(first.output_layout, units=1)
     weight = torch.zeros(1, 2, 2, 2)
     weight[0, 1, 0, 1] = 1  # the second map, one block down
-    expected = torch.zeros(4, 4)
-    expected[2:, :2] = first.weight[1].reshape(2, 2)
+    expected = torch.zeros(5, 5)
+    for down, across in itertools.product([2, 3], [0, 1]):
+        expected[down : down + 2, across : across + 2] += first.weight[1].reshape(2, 2)
     assert_close(projected([first, top.with_tensors({"weight": weight.flatten(1)})])[0, :, :, 0], expected)
 
 
