@@ -4,7 +4,7 @@ from greedy_core.errors import InputError
 from greedy_infra.fetch import redacted
 from greedy_infra.services import Services
 from greedy_tasks.stored.records import Json
-from greedy_tasks.using.batch import check_may_write, output_file, predict_all
+from greedy_tasks.using.batch import output_file, predict_all
 from greedy_tasks.versions.registered import load_model
 
 from .dispatch import Gpu, ThisProcess
@@ -17,7 +17,6 @@ def predict_on(services: Services, gpu: Gpu, model: str, data: str | None, outpu
     if not (data and output):
         raise InputError("Give this run `data` and `output`, or deploy with --predict DATA --to OUTPUT.")
     file = output_file(data, output)
-    check_may_write(services.store, file)
     version = services.registry.resolve(model)  # once, since the champion may change while it runs
     place = gpu if load_model(services, version).stack.is_heavy else ThisProcess(services)
     with tracked(services, place, version.name, "predict") as run:

@@ -9,7 +9,7 @@ from greedy_infra.bucket import open_bucket
 from greedy_infra.s3 import S3Bucket
 from greedy_infra.services import open_services
 from greedy_tasks.stored.data import fetching, prepare_data
-from greedy_tasks.using.batch import check_may_write, output_file
+from greedy_tasks.using.batch import check_may_write, output_file, predict_all
 from tests.support.tiny import customers
 
 
@@ -45,7 +45,7 @@ def test_only_an_earlier_output_in_an_allowed_place_is_replaced(home, tmp_path, 
     causes = {"train.csv": "holds no predictions", "../a.csv": "may write to", "home/store/blobs/a.csv": "may write to"}
     for file, cause in causes.items():
         with pytest.raises(InputError, match=cause):
-            check_may_write(store, str(tmp_path / file))
+            predict_all.fn(open_services(), "any", str(tmp_path / "new"), str(tmp_path / file))
 
 
 @pytest.fixture

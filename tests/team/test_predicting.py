@@ -10,7 +10,7 @@ from greedy_infra.s3 import S3Bucket
 from tests.support.stack import eventually
 from tests.support.tiny import customers
 
-pytestmark = [pytest.mark.slow, pytest.mark.turn(name="services")]
+pytestmark = [pytest.mark.slow, pytest.mark.turn(name="schedules")]
 
 
 def test_it_runs_after_a_retraining_and_on_a_schedule_and_a_bad_shard_leaves_the_last_output(stack, new_spec):
@@ -34,9 +34,9 @@ def test_it_runs_after_a_retraining_and_on_a_schedule_and_a_bad_shard_leaves_the
     write(1)
     greedy.deploy(spec, predict_cron="* * * * *", **places)
     tick = eventually(lambda: started()[1:])[0]
-    assert "was removed" in greedy.deploy(spec, **places)["notes"][0]
     assert tick["auto_scheduled"]
     assert greedy.result(tick["id"], wait=True)["output"] == bucket.uri("scores/predictions.parquet")
+    assert "was removed" in greedy.deploy(spec, **places)["notes"][0]
     written = bucket.read("scores/predictions.parquet")
     scores = pd.read_parquet(io.BytesIO(written))
     assert list(scores["id"]) == list(customers(100, start=1000)["id"])

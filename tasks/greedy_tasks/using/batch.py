@@ -28,6 +28,8 @@ IN_A_FOLDER = "predictions.parquet"
 def predict_all(services: Services, model: str, data: str, output: str) -> int:
     """Write that version's answers for the data to the file `output`, and count the rows."""
     store = services.store
+    output = output_file(data, output)
+    check_may_write(store, output)  # here, since anyone who can start a flow can start this task by itself
     loaded = load_model(services, services.registry.resolve(model)).on_best_device()
     answers = (frame.assign(**{VERSION_COLUMN: model}) for frame in outputs(store, loaded, loaded.answer, data))
     if not output.startswith("s3://"):
